@@ -63,7 +63,8 @@ impl Memory {
         }
         let (mut strides, mut stride) = (vec![0; shape.len()], dtype.size() as isize);
         for axis in order {
-            let step = if dice.below(6) == 0 { dice.pick(&[-1, 2, 3, -2]) } else { 1 };
+            let step =
+                if dice.below(6) == 0 { dice.pick(&[-1, -1, 2, 2, 3, -2, 4, -3, 6]) } else { 1 };
             strides[axis] = stride * step;
             stride *= step.abs() * shape[axis] as isize;
         }

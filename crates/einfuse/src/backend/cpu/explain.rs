@@ -46,6 +46,7 @@ impl Pass {
             None if self.schedule.routes[operand].traffic.is_streamed() => {
                 ", streamed past the cache"
             }
+            None if self.shuffled[operand] => ", shuffled in registers",
             None => "",
         }
     }

@@ -22,6 +22,8 @@ pub(super) struct Pass {
     /// The modes of each of the kernel's axes.
     pub axes: Vec<Vec<Mode>>,
     pub staged: Vec<Staged>,
+    /// For each operand, whether the kernel shuffles it.
+    pub shuffled: Vec<bool>,
     /// If the job only moves bytes from one operand to another, the copy that needs no kernel.
     pub copy: Option<([OperandId; 2], Transfer)>,
     /// The operands that are a kept row, and where that is in scratch memory.
@@ -105,6 +107,7 @@ impl Pass {
         let copy = plain_copy(&schedule)
             .filter(|(_, copy)| !staged.is_empty() || copy.method == Method::Whole);
         Self {
+            shuffled: (0..job.places.len()).map(|operand| spec.is_shuffled(operand)).collect(),
             copy,
             schedule,
             kernel,

@@ -50,7 +50,6 @@ impl Interpreter {
                 _ if lanes == 0 => continue,
                 Some(Source::Shuffle(Shuffle::First, _)) => 1,
                 Some(&Source::Shuffle(Shuffle::Down(by), _)) => by + lanes,
-                Some(Source::Shuffle(..)) => nest.lanes,
                 _ => lanes,
             };
             args.iter().for_each(|&arg| values[arg].lanes = values[arg].lanes.max(read));

@@ -1,6 +1,6 @@
 //! Walks the loops of a nest.
 
-use std::slice::{from_raw_parts, from_raw_parts_mut};
+use fearless_simd::dispatch;
 
 use super::Interpreter;
 use crate::backend::cpu::call::{Call, MOST_ARGS};
@@ -93,16 +93,8 @@ impl Run<'_> {
             self.words[self.code.words.stride(axis, access.operand)].wrapping_mul(steps as u64)
         });
         let address = steps.fold(self.words[access.operand], u64::wrapping_add) as usize;
-        let lanes = match access.width {
-            Width::Scalar => 1,
-            Width::Vector => count,
-            Width::Half(half) => self.half_lanes(half, count),
-        };
+        let lanes = if access.width == Width::Scalar { 1 } else { count };
         (std::ptr::with_exposed_provenance_mut(address.wrapping_add_signed(access.bytes)), lanes)
-    }
-
-    fn half_lanes(&self, half: usize, count: usize) -> usize {
-        (2 * count).saturating_sub(half * self.code.nest.lanes).min(self.code.nest.lanes)
     }
 
     unsafe fn block(&mut self, block: &[Stmt], count: usize) {
@@ -122,7 +114,13 @@ impl Run<'_> {
                 }
                 Stmt::Store(ref access, id) => {
                     let (address, lanes) = self.locate(access, count);
-                    address.copy_from(self.places[id], lanes * self.size(id));
+                    let (from, size) = (self.places[id], self.size(id));
+                    match access.width {
+                        Width::Strided(stride) => {
+                            sized!(size, T, scatter::<T>(from, address, stride, lanes))
+                        }
+                        _ => address.copy_from(from, lanes * size),
+                    }
                 }
                 Stmt::Set(variable, id) => {
                     self.variable(variable).copy_from(self.places[id], count * self.size(id))
@@ -169,15 +167,22 @@ impl Run<'_> {
                 Source::Active => self.fill(id, count, |_| u64::MAX),
                 Source::Iota => self.fill(id, count, |lane| lane as u64),
                 Source::Variable(variable) => self.places[id] = self.variable(variable),
-                Source::Shuffle(shuffle, ref args) => self.shuffle(id, shuffle, args, count),
-                Source::Load(ref access) => match self.locate(access, count) {
-                    (address, _) if access.width == Width::Scalar => {
-                        self.broadcast(id, address, count)
+                Source::Shuffle(Shuffle::First, ref args) => {
+                    self.broadcast(id, self.places[args[0]], count)
+                }
+                Source::Shuffle(Shuffle::Down(by), ref args) => {
+                    out.copy_from_nonoverlapping(self.places[args[0]].add(by * size), count * size)
+                }
+                Source::Shuffle(Shuffle::Pick(_), _) => unreachable!("only registers need it"),
+                Source::Load(ref access) => match (self.locate(access, count).0, &access.width) {
+                    (address, Width::Scalar) => self.broadcast(id, address, count),
+                    (address, &Width::Strided(stride)) => {
+                        dispatch!(code.level, _ => sized!(size, T, gather::<T>(address, stride, out, count)))
                     }
                     (address, _) if address.addr() % size == 0 && !code.values[id].copied => {
                         self.places[id] = address
                     }
-                    (address, lanes) => out.copy_from_nonoverlapping(address, lanes * size),
+                    (address, _) => out.copy_from_nonoverlapping(address, count * size),
                 },
             },
         }
@@ -187,38 +192,36 @@ impl Run<'_> {
         let bits = sized!(self.size(id), T, from.cast::<T>().read_unaligned() as u64);
         self.fill(id, count, |_| bits);
     }
+}
 
-    unsafe fn shuffle(&mut self, id: ValId, shuffle: Shuffle, args: &[ValId], count: usize) {
-        let (out, size, half) = (self.own(id), self.size(id), self.code.nest.lanes / 2);
-        let (a, b) = (self.places[args[0]], self.places[args[args.len() - 1]]);
-        match shuffle {
-            Shuffle::First => self.broadcast(id, a, count),
-            Shuffle::Down(by) => out.copy_from_nonoverlapping(a.add(by * size), count * size),
-            Shuffle::Unzip(which) => sized!(size, T, {
-                let (first, second) =
-                    from_raw_parts_mut(out.cast::<T>(), count).split_at_mut(count.min(half));
-                for (out, pairs) in [(first, a), (second, b)] {
-                    unzip(from_raw_parts(pairs.cast(), out.len()), which, out);
-                }
-            }),
-            Shuffle::Zip(which) => sized!(size, T, {
-                let pairs = self.half_lanes(which, count) / 2;
-                let part =
-                    |from: *const u8| from_raw_parts(from.cast::<T>().add(which * half), pairs);
-                zip(part(a), part(b), from_raw_parts_mut(out.cast(), pairs));
-            }),
-        }
+/// # Safety
+/// `from` has `count` lanes that are `stride` bytes apart, and `to` has room for them.
+#[inline(always)]
+unsafe fn gather<T>(from: *const u8, stride: isize, to: *mut u8, count: usize) {
+    let (from, to) = (from.cast::<T>(), to.cast::<T>());
+    // SAFETY: the caller's promise.
+    let copy = |step: isize| unsafe {
+        (0..count).for_each(|at| to.add(at).write(from.offset(at as isize * step).read_unaligned()))
+    };
+    // The compiler makes shuffles of a constant step.
+    match stride / size_of::<T>() as isize {
+        -1 => copy(-1),
+        2 => copy(2),
+        3 => copy(3),
+        4 => copy(4),
+        step => copy(step),
     }
 }
 
-fn unzip<T: Copy>(pairs: &[[T; 2]], which: usize, out: &mut [T]) {
-    let lanes = out.iter_mut().zip(pairs);
-    match which {
-        0 => lanes.for_each(|(out, &[first, _])| *out = first),
-        _ => lanes.for_each(|(out, &[_, second])| *out = second),
+/// # Safety
+/// As [`gather`], the other way.
+unsafe fn scatter<T>(from: *const u8, to: *mut u8, stride: isize, count: usize) {
+    for at in 0..count {
+        // SAFETY: the caller's promise.
+        unsafe {
+            to.offset(at as isize * stride)
+                .cast::<T>()
+                .write_unaligned(from.cast::<T>().add(at).read())
+        };
     }
-}
-
-fn zip<T: Copy>(first: &[T], second: &[T], out: &mut [[T; 2]]) {
-    out.iter_mut().zip(first.iter().zip(second)).for_each(|(out, (&a, &b))| *out = [a, b]);
 }

@@ -72,7 +72,7 @@ impl Emitter<'_> {
                     Some(Source::Variable(variable)) => self.get_variable(id, *variable),
                     Some(Source::Active) => self.active(id),
                     Some(Source::Iota) => self.iota(id),
-                    Some(Source::Shuffle(shuffle, args)) => self.shuffle(id, *shuffle, args),
+                    Some(Source::Shuffle(shuffle, args)) => self.shuffle(id, shuffle, args),
                     Option::None => self.compute(id),
                 },
                 Stmt::Store(ref access, id) => self.store(access, id),
@@ -171,23 +171,14 @@ impl Emitter<'_> {
         mem(RBP, self.counters + 8 * self.spec.axes.len() as isize)
     }
 
-    /// Starts a step of RAX lanes. With AVX-512, K2 masks them, and K3 and K4 their complex halves.
+    /// Starts a step of RAX lanes. With AVX-512, K2 masks them.
     fn begin_partial(&mut self) {
         self.partial = true;
         self.asm.scalar(Mov_rm64_r64, &[self.active_count(), Reg(RAX)]);
-        if self.isa != Isa::Avx512 {
-            return;
-        }
-        let complex =
-            self.spec.body.operands.iter().any(|operand| operand.dtype != operand.dtype.real());
-        for mask in [K2, K3].into_iter().take(1 + usize::from(complex)) {
+        if self.isa == Isa::Avx512 {
             self.asm.scalar(Mov_rm64_imm32, &[Reg(RDX), Imm32(-1)]);
             self.asm.scalar(VEX_Bzhi_r64_rm64_r64, &[Reg(RDX), Reg(RDX), Reg(RAX)]);
-            self.asm.vector(Mnemonic::Kmovq, &[Reg(mask), Reg(RDX)]);
-            self.asm.scalar(Add_rm64_r64, &[Reg(RAX), Reg(RAX)]);
-        }
-        if complex {
-            self.asm.vector(Mnemonic::Kshiftrq, &[Reg(K4), Reg(K3), Imm8(self.nest.lanes as u8)]);
+            self.asm.vector(Mnemonic::Kmovq, &[Reg(K2), Reg(RDX)]);
         }
     }
 

@@ -1,14 +1,14 @@
 //! AVX-512's mask registers. A comparison stays in one if all its readers can take it from there;
 //! any other becomes a vector, as on AVX2.
 
-use iced_x86::Register::{self, K1, K5, K6, K7};
+use iced_x86::Register::{self, K1, K4, K5, K6, K7};
 
 use super::Emitter;
 use crate::backend::cpu::nest::{Nest, Stmt};
 use crate::lower::{Inst, Prim, ValId};
 
-/// K0 is scratch, and K2 to K4 belong to partial steps.
-const REGISTERS: [Register; 4] = [K1, K5, K6, K7];
+/// K0 is scratch, and K2 and K3 belong to partial moves.
+const REGISTERS: [Register; 5] = [K1, K4, K5, K6, K7];
 
 pub(super) struct Masks {
     /// Whether some reader needs each value as a vector.

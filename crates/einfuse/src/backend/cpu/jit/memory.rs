@@ -2,19 +2,16 @@
 
 use iced_x86::Code::*;
 use iced_x86::Mnemonic::{self, *};
-use iced_x86::Register::{self, DL, K2, K3, K4, RAX, RBP, RDX};
+use iced_x86::Register::{self, DL, K2, K3, RAX, RBP, RDX};
 
 use super::assembler::Arg::{Imm8, Imm32, Mem, Reg};
-use super::assembler::{Arg, CONSTANT_BYTES, mem, vector};
+use super::assembler::{Arg, mem, vector};
 use super::{Emitter, Isa};
-use crate::backend::cpu::nest::{Access, AxisId, Traffic, Width};
+use crate::backend::cpu::nest::{Access, AxisId, NO_LANE, Traffic, Width};
 use crate::lower::ValId;
 
 const LINE: isize = 64;
-
-/// The mask of the first `n` bytes starts `n` bytes before the middle. Complex halves overshoot by
-/// up to a vector either way.
-static EDGE: [[u8; 2 * CONSTANT_BYTES]; 2] = [[0xFF; 2 * CONSTANT_BYTES], [0; 2 * CONSTANT_BYTES]];
+const BROADCASTS: [Mnemonic; 4] = [Vpbroadcastb, Vpbroadcastw, Vpbroadcastd, Vpbroadcastq];
 
 /// The form for lanes of `size` bytes.
 pub(super) fn by_size<T: Copy>(size: usize, forms: [T; 4]) -> T {
@@ -42,7 +39,7 @@ impl Emitter<'_> {
     }
 
     pub(super) fn broadcast(&mut self, id: ValId, from: Arg) {
-        let form = by_size(self.size(id), [Vpbroadcastb, Vpbroadcastw, Vpbroadcastd, Vpbroadcastq]);
+        let form = by_size(self.size(id), BROADCASTS);
         let result = self.result(id);
         self.asm.vector(form, &[result, from]);
     }
@@ -68,7 +65,7 @@ impl Emitter<'_> {
         if self.isa == Isa::Avx512 {
             return self.mask_to_lanes(result, self.size(id), K2);
         }
-        self.edge_mask(result, self.size(id), Width::Vector);
+        self.lane_mask(result, self.size(id), &Width::Vector);
     }
 
     pub(super) fn mask_to_lanes(&mut self, result: Arg, size: usize, mask: Register) {
@@ -76,28 +73,31 @@ impl Emitter<'_> {
             .vector(by_size(size, [Vpmovm2b, Vpmovm2w, Vpmovm2d, Vpmovm2q]), &[result, Reg(mask)]);
     }
 
-    /// Sets `result` to the mask of a partial step. Clobbers RAX and RDX.
-    fn edge_mask(&mut self, result: Arg, size: usize, width: Width) {
-        let (per_lane, skipped) = match width {
-            Width::Half(half) => (2 * size, half * self.nest.lanes * size),
-            _ => (size, 0),
-        };
-        self.asm.scalar(
-            Imul_r64_rm64_imm32,
-            &[Reg(RAX), self.active_count(), Imm32(-(per_lane as i32))],
-        );
-        self.asm.load_address(RDX, EDGE[1].as_ptr().expose_provenance() + skipped);
-        self.copy(result, Mem(RAX, RDX, 0));
+    /// Compares the indices of the lanes of an access with the count of the current step. `result`
+    /// is a vector or a mask register.
+    fn lane_mask(&mut self, result: Arg, size: usize, width: &Width) {
+        let lanes = self.nest.lanes;
+        let indices = self.asm.constant_lanes(size, |lane| match width {
+            Width::Window(owners) => owners.get(lane).copied().unwrap_or(NO_LANE).into(),
+            _ => lane as u64,
+        });
+        let count = self.scratch(lanes * size);
+        let whole = self.asm.constant_lanes(size, |_| lanes as u64);
+        let from = if self.partial { self.active_count() } else { whole };
+        self.asm.vector(by_size(size, BROADCASTS), &[count, from]);
+        let greater = by_size(size, [Vpcmpgtb, Vpcmpgtw, Vpcmpgtd, Vpcmpgtq]);
+        self.asm.vector(greater, &[result, count, indices]);
     }
 
     /// Asks for the same line of the next tile. Of a streamed output, only partial lines are read.
-    fn prefetch(&mut self, access: &Access) {
+    fn prefetch(&mut self, access: &Access, id: ValId) {
         let wanted = match self.spec.traffic[access.operand] {
             Traffic::Prefetched => true,
             Traffic::StreamedRows => self.partial,
             Traffic::Plain | Traffic::Aligned | Traffic::Streamed => false,
         };
-        if wanted && access.width != Width::Scalar && (access.bytes % LINE == 0 || self.partial) {
+        let starts_line = access.bytes.rem_euclid(LINE) < self.bytes(id) as isize;
+        if wanted && access.width != Width::Scalar && (starts_line || self.partial) {
             let (base, offset) = self.address(access);
             let distance = self.word(self.spec.words().prefetch_distance(access.operand));
             self.asm.scalar(Mov_r64_rm64, &[Reg(RDX), distance]);
@@ -125,7 +125,7 @@ impl Emitter<'_> {
             return self.broadcast(id, mem(base, offset));
         }
         let number = self.result_number(id);
-        self.prefetch(access);
+        self.prefetch(access, id);
         if self.partial {
             return self.partial_move(number, id, access, false);
         }
@@ -135,8 +135,9 @@ impl Emitter<'_> {
 
     pub(super) fn store(&mut self, access: &Access, id: ValId) {
         let number = self.number(id);
-        self.prefetch(access);
-        if self.partial && access.width != Width::Scalar {
+        self.prefetch(access, id);
+        let has_gaps = matches!(&access.width, Width::Window(owners) if owners.contains(&NO_LANE));
+        if has_gaps || self.partial && access.width != Width::Scalar {
             return self.partial_move(number, id, access, true);
         }
         let (base, offset) = self.address(access);
@@ -174,32 +175,44 @@ impl Emitter<'_> {
         let (size, bytes) = (self.size(id), self.bytes(id));
         let register = vector(number, bytes);
         let directed = |memory| if is_store { [memory, register] } else { [register, memory] };
-        if self.isa == Isa::Avx2 && size >= 4 {
-            self.edge_mask(self.scratch(bytes), size, access.width);
+        let is_window = matches!(access.width, Width::Window(_));
+        let (mask, scratch) = (if is_window { K3 } else { K2 }, self.scratch(bytes));
+        match self.isa {
+            Isa::Avx512 if is_window => self.lane_mask(Reg(mask), size, &access.width),
+            Isa::Avx512 => {}
+            Isa::Avx2 => self.lane_mask(scratch, size, &access.width),
         }
         let (base, offset) = self.address(access);
+        let [to, from] = directed(mem(base, offset));
         if self.isa == Isa::Avx512 {
-            let mask = if let Width::Half(half) = access.width { [K3, K4][half] } else { K2 };
             let form = by_size(size, [Vmovdqu8, Vmovdqu16, Vmovdqu32, Vmovdqu64]);
-            return self.asm.masked(form, mask, &directed(mem(base, offset)));
+            return self.asm.masked(form, mask, &[to, from]);
         }
         if size >= 4 {
-            let [to, from] = directed(mem(base, offset));
-            return self.asm.vector(Vmaskmovps, &[to, self.scratch(bytes), from]);
+            return self.asm.vector(Vmaskmovps, &[to, scratch, from]);
         }
         // AVX2 masks nothing narrower than 32 bits, so these go through the frame a byte at a time.
-        let (staging, again) = (self.staging, self.asm.label());
+        let (staging, again, skip) = (self.staging, self.asm.label(), self.asm.label());
+        let [staged, wanted] = [0, 32].map(|at| Mem(RBP, RDX, staging as i64 + at - 1));
         let memory = Mem(RAX, RDX, -1);
-        let staged = Mem(RBP, RDX, staging as i64 - 1);
         let [to, from] = if is_store { [memory, staged] } else { [staged, memory] };
+        self.copy(mem(RBP, staging + 32), scratch);
         self.asm.scalar(Lea_r64_m, &[Reg(RAX), mem(base, offset)]);
-        self.asm.scalar(Imul_r64_rm64_imm32, &[Reg(RDX), self.active_count(), Imm32(size as i32)]);
+        if is_window {
+            self.asm.scalar(Mov_rm64_imm32, &[Reg(RDX), Imm32(bytes as i32)]);
+        } else {
+            self.asm
+                .scalar(Imul_r64_rm64_imm32, &[Reg(RDX), self.active_count(), Imm32(size as i32)]);
+        }
         if is_store {
             self.copy(mem(RBP, staging), register);
         }
         self.asm.bind(again);
+        self.asm.scalar(Test_rm8_imm8, &[wanted, Imm8(1)]);
+        self.asm.jump(Je_rel32_64, skip);
         self.asm.vector(Vpbroadcastb, &[self.scratch(16), from]);
         self.asm.vector(Vpextrb, &[to, self.scratch(16), Imm8(0)]);
+        self.asm.bind(skip);
         self.asm.scalar(Dec_rm64, &[Reg(RDX)]);
         self.asm.jump(Jne_rel32_64, again);
         if !is_store {

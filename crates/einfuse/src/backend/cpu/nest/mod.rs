@@ -13,6 +13,9 @@ use crate::plan::{Body, OperandId};
 
 pub(super) type AxisId = usize;
 
+/// In a table of lanes, none. It is above any other, also as a signed byte.
+pub(super) const NO_LANE: u8 = 127;
+
 /// All that a kernel depends on. Extents and most strides are its run-time arguments.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Spec {
@@ -27,7 +30,7 @@ pub(super) struct Spec {
 pub(super) struct Axis {
     pub kind: AxisKind,
     /// For each operand, its stride in bytes if the kernel may rely on it. Along a vector axis
-    /// memory is contiguous or broadcast.
+    /// memory has one, of a few elements at most.
     pub strides: Vec<Option<i32>>,
 }
 
@@ -94,6 +97,13 @@ impl Spec {
     pub fn words(&self) -> Words {
         Words { operands: self.body.operands.len(), axes: self.axes.len() }
     }
+
+    /// Whether an operand's elements are apart, or in reverse, along a vector axis.
+    pub fn is_shuffled(&self, operand: OperandId) -> bool {
+        let size = self.body.operands[operand].dtype.size() as i32;
+        let vectors = self.axes.iter().filter(|axis| axis.kind == AxisKind::Vector);
+        vectors.filter_map(|axis| axis.strides[operand]).any(|stride| stride != 0 && stride != size)
+    }
 }
 
 pub(super) struct Nest {
@@ -119,12 +129,10 @@ pub(super) enum Source {
     Shuffle(Shuffle, SmallVec<[ValId; 2]>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Shuffle {
-    /// The even (0) or odd (1) lanes of two values laid end to end.
-    Unzip(usize),
-    /// The first (0) or second (1) half of two values' lanes taken in turn.
-    Zip(usize),
+    /// For each lane, one of the lanes of two values laid end to end, or any for [`NO_LANE`].
+    Pick(Box<[u8]>),
     /// The first so many lanes take the values of the next so many. The rest are unspecified.
     Down(usize),
     /// The first lane, in every lane.
@@ -140,13 +148,22 @@ pub(super) struct Access {
     pub width: Width,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+impl Access {
+    fn moved(self, bytes: isize) -> Self {
+        Self { bytes: self.bytes + bytes, ..self }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Width {
     /// A load fills every lane, and a store takes the first.
     Scalar,
     Vector,
-    /// The first (0) or second (1) of the two vectors that hold a step's complex numbers.
-    Half(usize),
+    /// For the interpreter: lanes that are so many bytes apart.
+    Strided(isize),
+    /// For the JIT: a vector among such lanes, with the index of the step that each of its own
+    /// belongs to. A store leaves a gap for [`NO_LANE`].
+    Window(Box<[u8]>),
 }
 
 pub(super) enum Stmt {

@@ -1,6 +1,7 @@
 //! Decides how a job runs on the CPU: its vector axes, its tiles, and what is staged or streamed.
 
 mod keep;
+mod reach;
 mod tiles;
 mod traffic;
 mod vectorize;

@@ -2,7 +2,8 @@
 
 use super::super::nest::AxisKind;
 use super::super::threads::THREADED_CYCLES;
-use super::vectorize::{MOST_STAGED_BYTES, Run, Vectorized};
+use super::reach::MOST_STAGED_BYTES;
+use super::vectorize::{Run, Vectorized};
 use crate::plan::{Job, LoopId, Mode, OperandId, ROOT};
 
 /// A stage of a tile's growth: the runs that it aims at, and what the tile may then hold and cost.

@@ -19,7 +19,7 @@ const STREAMED_RUN: usize = 512;
 pub(crate) struct Route {
     pub traffic: Traffic,
     /// How far ahead it is prefetched, if not by a tile.
-    pub lookahead: Option<usize>,
+    pub lookahead: Option<isize>,
 }
 
 impl Route {
@@ -62,7 +62,10 @@ pub(super) fn routes(
             None if written && in_place || !leads(job, operand) => (Traffic::Plain, None),
             None if run < SHORT_RUN => (Traffic::Prefetched, None),
             None if run >= LOOKAHEAD_BYTES && whole_bytes >= FROM_MEMORY_BYTES => {
-                (Traffic::Prefetched, Some(lookahead(job, vectorized, tiling, operand)))
+                let strides = &job.places[operand].strides;
+                let along = vectorized.vectors().map(|run| strides[run[0]]).find(|&it| it != 0);
+                let bytes = lookahead(job, vectorized, tiling, operand) as isize;
+                (Traffic::Prefetched, Some(along.map_or(1, isize::signum) * bytes))
             }
             None => (Traffic::Plain, None),
         };

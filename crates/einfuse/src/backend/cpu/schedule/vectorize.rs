@@ -1,6 +1,6 @@
 //! Picks the modes that fill the vectors, and those that are unrolled, by a rough count of cycles.
 
-use super::UNCACHED_BYTES;
+use super::reach::Reach;
 use crate::backend::cpu::kernel::vector_bytes;
 use crate::backend::cpu::nest::AxisKind;
 use crate::graph::Fold;
@@ -11,14 +11,8 @@ use crate::{Engine, Kind};
 const ISSUED: f64 = 2.5;
 /// The cycles to enter and leave a loop.
 const ENTRY: f64 = 6.0;
-/// The cycles to stage a vector's bytes by shuffles, in cache. From memory it takes longer, since
-/// the kernel then asks for nothing while it runs.
-const SHUFFLED: [f64; 2] = [4.0, 7.0];
-const L1_BYTES: f64 = 32_768.0;
 /// A run of this many vectors hides [`ENTRY`], so no more modes join it.
-const LONG_RUN: usize = 8;
-/// Bounds a thread's scratch memory.
-pub(super) const MOST_STAGED_BYTES: usize = 3 << 20;
+pub(super) const LONG_RUN: usize = 8;
 /// Bounds the instructions that unrolling a mode makes.
 const UNROLLED_COST: f64 = 700.0;
 
@@ -55,14 +49,13 @@ impl Vectorized {
         };
         let (cycles, groups) = model.best(ROOT, 1.0);
         let mut loops = vec![Vec::new(); job.modes.len()];
-        let indirect = |operand| {
-            groups.iter().find(|(_, modes)| !is_direct(job, operand, modes)).map(|group| group.0)
-        };
-        let staged = (0..job.places.len()).map(indirect).collect();
-        for (id, modes) in groups {
+        let (mut staged, mut interleaved) = (vec![None; job.places.len()], Vec::new());
+        for (id, modes, reach) in groups {
             loops[id].push(Run { modes, kind: AxisKind::Vector });
+            reach.staged.iter().for_each(|&operand| staged[operand] = Some(id));
+            interleaved.extend(reach.interleaved);
         }
-        model.add_serial_runs(ROOT, &mut loops);
+        model.add_serial_runs(ROOT, &interleaved, &mut loops);
         model.block_in_registers(&mut loops, if vector_bytes == 64 { 6 } else { 4 });
         Self { loops, staged, lanes, cycles }
     }
@@ -79,17 +72,6 @@ impl Vectorized {
     pub fn staged(&self, operand: OperandId) -> Option<&[Mode]> {
         Some(&self.loops[(*self.staged.get(operand)?)?][0].modes)
     }
-}
-
-/// Whether a kernel can walk `operand` along `group` where it is.
-fn is_direct(job: &Job, operand: OperandId, group: &[Mode]) -> bool {
-    let place = &job.places[operand];
-    let (first, size) = (place.strides[group[0]], job.body.operands[operand].dtype.size() as isize);
-    let continues = |pair: &[Mode]| {
-        place.strides[pair[0]].checked_mul(job.extents[pair[0]] as isize)
-            == Some(place.strides[pair[1]])
-    };
-    (first == 0 || first == size || place.buffer.is_none()) && group.windows(2).all(continues)
 }
 
 /// The instructions of one iteration of a loop, without those of the loops inside it.
@@ -136,19 +118,19 @@ fn merge_cost(reducer: Reducer) -> f64 {
     if reducer.dtype.kind() == Kind::Complex { 2.0 * each } else { each }
 }
 
-struct Model<'a> {
-    job: &'a Job,
-    lanes: usize,
-    vector_bytes: usize,
+pub(super) struct Model<'a> {
+    pub job: &'a Job,
+    pub lanes: usize,
+    pub vector_bytes: usize,
     costs: Vec<f64>,
 }
 
 impl Model<'_> {
-    fn children(&self, id: LoopId) -> impl Iterator<Item = LoopId> {
+    pub fn children(&self, id: LoopId) -> impl Iterator<Item = LoopId> {
         self.job.body.loops[id].children.iter().copied()
     }
 
-    fn count(&self, modes: &[Mode]) -> f64 {
+    pub fn count(&self, modes: &[Mode]) -> f64 {
         modes.iter().map(|&mode| self.job.extents[mode] as f64).product()
     }
 
@@ -161,7 +143,7 @@ impl Model<'_> {
     }
 
     /// The least cycles for a loop that is entered `entries` times, and the vector runs for that.
-    fn best(&self, id: LoopId, entries: f64) -> (f64, Vec<(LoopId, Vec<Mode>)>) {
+    fn best(&self, id: LoopId, entries: f64) -> (f64, Vec<(LoopId, Vec<Mode>, Reach)>) {
         let trips = entries * self.count(&self.job.modes[id]);
         let mut best = (trips * (self.costs[id] / ISSUED + 1.0), Vec::new());
         for (cycles, groups) in self.children(id).map(|child| self.best(child, trips)) {
@@ -174,11 +156,12 @@ impl Model<'_> {
             // A partial step costs a half more.
             let steps = (length / self.lanes as f64).floor()
                 + if length % self.lanes as f64 > 0.0 { 1.5 } else { 0.0 };
+            let reach = self.reach(id, &group, trips / length * steps);
             let cycles = trips / length * (steps * self.iteration(id) + ENTRY)
                 + entries * merge * f64::from(self.lanes.min(16).ilog2())
-                + self.staging(&group);
+                + reach.cycles;
             if cycles < best.0 {
-                best = (cycles, vec![(id, group)]);
+                best = (cycles, vec![(id, group, reach)]);
             }
         }
         best
@@ -196,50 +179,15 @@ impl Model<'_> {
         groups
     }
 
-    /// The cycles to make every operand contiguous along `group`. Infinite if that cannot be done.
-    fn staging(&self, group: &[Mode]) -> f64 {
-        let job = self.job;
-        let tiled = |mode: &Mode| {
-            [Some(ROOT), job.divisible_loop()]
-                .into_iter()
-                .flatten()
-                .any(|id| job.modes[id].contains(mode))
-        };
-        let (mut cycles, mut least_bytes) = (0.0, 0.0);
-        for operand in (0..job.places.len()).filter(|&operand| !is_direct(job, operand, group)) {
-            let (place, about) = (&job.places[operand], job.body.operands[operand]);
-            let varies = |mode: &Mode| place.strides[*mode] != 0;
-            let held = (0..job.extents.len()).filter(|mode| varies(mode) || group.contains(mode));
-            let (outer, whole): (Vec<_>, Vec<_>) = held.partition(tiled);
-            let size = about.dtype.size() as f64;
-            least_bytes += size
-                * self.count(&whole)
-                * if outer.is_empty() { 1.0 } else { (2 * LONG_RUN * self.lanes) as f64 };
-            // A row that repeats is staged once, for every tile.
-            let mut elements = self.count(&outer) * self.count(&whole);
-            if !varies(&group[group.len() - 1]) {
-                elements = elements.min(job.bytes(operand) as f64 / size * 1024.0);
-            }
-            // What a vector's worth of indices reads again and again may come from L2, at a cycle a load.
-            let slab = elements / self.count(group) * size * self.lanes as f64;
-            let uses: f64 = job.extents.iter().map(|&extent| extent as f64).product();
-            if job.divisible_loop().is_some() && slab > L1_BYTES && uses > 2.0 * elements {
-                cycles += uses / self.lanes as f64;
-            }
-            let shuffles =
-                place.strides.iter().any(|stride| stride.unsigned_abs() == about.dtype.size());
-            let shuffled = SHUFFLED[usize::from(job.bytes(operand) > 4 * UNCACHED_BYTES)];
-            let each = if shuffles {
-                0.05 + shuffled * size / self.vector_bytes.min(64) as f64
-            } else {
-                1.2
-            };
-            cycles += match place.buffer {
-                Some(_) => 80.0 + elements * each * if about.written { 1.5 } else { 1.0 },
-                None => f64::INFINITY,
-            };
-        }
-        if least_bytes > MOST_STAGED_BYTES as f64 { f64::INFINITY } else { cycles }
+    /// Whether the code stays short enough with `modes` unrolled.
+    pub fn can_unroll(&self, modes: &[Mode]) -> bool {
+        self.unrolled_cost(ROOT, modes) <= UNROLLED_COST || modes.is_empty()
+    }
+
+    fn unrolled_cost(&self, id: LoopId, modes: &[Mode]) -> f64 {
+        let inner = self.children(id).map(|child| self.unrolled_cost(child, modes));
+        let own = self.job.modes[id].iter().filter(|mode| modes.contains(mode));
+        own.fold(self.costs[id] + inner.sum::<f64>(), |cost, &mode| cost * self.count(&[mode]))
     }
 
     /// Runs several indices of one of the root's modes side by side, if a cheap fold then loads a
@@ -291,9 +239,12 @@ impl Model<'_> {
 
     /// Gives each mode that is not in a vector a run of its own, inner loops first. Returns the
     /// instructions of an iteration after unrolling.
-    fn add_serial_runs(&self, id: LoopId, loops: &mut [Vec<Run>]) -> f64 {
+    fn add_serial_runs(&self, id: LoopId, interleaved: &[Mode], loops: &mut [Vec<Run>]) -> f64 {
         let mut cost = self.costs[id]
-            + self.children(id).map(|child| self.add_serial_runs(child, loops)).sum::<f64>();
+            + self
+                .children(id)
+                .map(|child| self.add_serial_runs(child, interleaved, loops))
+                .sum::<f64>();
         // Unrolling pays where it removes a whole inner loop, or lets iterations share a fold's work.
         let longest = match (self.children(id).next(), loops[id].is_empty()) {
             (None, true) if id != ROOT => 16,
@@ -305,7 +256,8 @@ impl Model<'_> {
             if loops[id].first().is_some_and(|run| run.modes.contains(&mode)) {
                 continue;
             }
-            let unrolled = extent <= longest && cost * extent as f64 <= UNROLLED_COST;
+            let unrolled = interleaved.contains(&mode)
+                || extent <= longest && cost * extent as f64 <= UNROLLED_COST;
             cost *= if unrolled { extent as f64 } else { 1.0 };
             let kind = if unrolled { AxisKind::Unrolled(extent) } else { AxisKind::Serial(1) };
             loops[id].push(Run { modes: vec![mode], kind });

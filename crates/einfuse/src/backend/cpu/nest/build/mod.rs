@@ -3,8 +3,11 @@
 //! Unrolling makes *copies* of a loop's body, each at its own steps from the current addresses.
 //! Equal values of different copies are shared, which is what blocks a product in registers.
 
+mod lattice;
 mod sources;
 mod unroll;
+
+use std::collections::BTreeMap;
 
 use smallvec::SmallVec;
 
@@ -30,6 +33,12 @@ pub(crate) fn build(spec: &Spec, target: Target) -> (Nest, Prelude) {
     let needed: Vec<_> = loops.map(|id| program.needed(program.roots(id), &scalar)).collect();
     let mut widest =
         needed.iter().flatten().map(|&id| program.defs[id].lane.size()).max().unwrap_or(1);
+    if let Target::Registers { bytes: ..64, .. } = target {
+        // AVX2 moves narrow lanes only within half a register.
+        let sizes = spec.body.operands.iter().map(|operand| operand.dtype.size()).enumerate();
+        let shuffled = sizes.filter(|&(operand, size)| size < 4 && spec.is_shuffled(operand));
+        widest = shuffled.fold(widest, |widest, (_, size)| widest.max(2 * size));
+    }
     loop {
         let (builder, lanes) = match target {
             Target::Registers { bytes, rewrite, .. } => {
@@ -156,8 +165,8 @@ impl<'b> Unrolling<'b> {
     fn merge_lanes(&mut self, fold: usize) {
         let reducer = self.program.folds[fold].reducer;
         for state in &mut self.folds[fold].states {
-            let mut shuffled = |shuffle, state: &State<'b>| -> State<'b> {
-                state.iter().map(|&part| self.blocks.shuffle(shuffle, &[part])).collect()
+            let mut shuffled = |shuffle: Shuffle, state: &State<'b>| -> State<'b> {
+                state.iter().map(|&part| self.blocks.shuffle(shuffle.clone(), &[part])).collect()
             };
             let (reducer, mut merged) = reducer.for_tree(state);
             for level in (0..self.lanes.ilog2()).rev() {
@@ -179,7 +188,9 @@ impl<'b> Unrolling<'b> {
         };
         let aligned = (0..self.spec.traffic.len()).find(|&operand| {
             let traffic = self.spec.traffic[operand];
-            (traffic.is_streamed() || traffic == Traffic::Aligned) && self.moves(operand, axis)
+            (traffic.is_streamed() || traffic == Traffic::Aligned)
+                && self.moves(operand, axis)
+                && !self.spec.is_shuffled(operand)
         });
         let mut paces = Vec::new();
         if let Target::Registers { .. } = self.target {
@@ -222,7 +233,7 @@ impl<'b> Unrolling<'b> {
         folds.iter().for_each(|&fold| self.get_variables(fold));
         let no_batches = |&fold: &usize| vec![None; self.folds[fold].states.len()];
         let mut batches: Vec<Vec<Option<State>>> = folds.iter().map(no_batches).collect();
-        let mut stores = Vec::new();
+        let mut stores = BTreeMap::<OperandId, Vec<_>>::new();
         // Copies along the vector axis are interleaved, for the sake of latency. Others follow one
         // another, for the sake of registers.
         let others: Vec<Copy> = (copies.iter())
@@ -243,7 +254,11 @@ impl<'b> Unrolling<'b> {
                     });
                 }
                 for store in program.stores.iter().filter(|store| store.within == id) {
-                    stores.push((store.operand, copy, val(store.re), store.im.map(val)));
+                    let parts = [store.re].into_iter().chain(store.im).zip(0..);
+                    stores
+                        .entry(store.operand)
+                        .or_default()
+                        .extend(parts.map(|(id, part)| (&copies[copy], part, val(id))));
                 }
             }
         }
@@ -252,10 +267,7 @@ impl<'b> Unrolling<'b> {
         }
         folds.iter().for_each(|&fold| self.set_variables(fold));
         // Stores come last, because an output may be an input.
-        stores.sort_by_key(|store| store.0);
-        for (operand, copy, re, im) in stores {
-            self.store(operand, &copies[copy], re, im);
-        }
+        stores.iter().for_each(|(&operand, parts)| self.store(operand, parts));
     }
 
     fn commit(&mut self, fold: usize, batches: impl Iterator<Item = State<'b>>, partial: bool) {

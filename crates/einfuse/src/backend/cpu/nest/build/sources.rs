@@ -1,5 +1,6 @@
 //! What a copy of a loop's body reads and writes: operands, positions and scalars.
 
+use super::lattice::Lattice;
 use super::*;
 use crate::lower::{Leaf, Part};
 
@@ -20,7 +21,7 @@ impl<'b> Unrolling<'b> {
         self.spec.axes[axis].strides[operand] != Some(0)
     }
 
-    fn of_operand(&mut self, lane: Lane, source: Source, operand: OperandId) -> Val<'b> {
+    pub(super) fn of_operand(&mut self, lane: Lane, source: Source, operand: OperandId) -> Val<'b> {
         let axes = &self.spec.axes;
         self.blocks.source(lane, source, |axis| axes[axis].strides[operand] != Some(0))
     }
@@ -35,19 +36,13 @@ impl<'b> Unrolling<'b> {
             }
             Leaf::Position(operand) => self.position(lane, operand, &copies[copy]),
             Leaf::Load(operand, part) => {
-                let access = self.access(operand, &copies[copy]);
-                let which = usize::from(part == Part::Imaginary);
-                if part == Part::Whole {
-                    return self.of_operand(lane, Source::Load(access), operand);
-                }
-                match self.halves(access, lane) {
-                    halves if halves[0].width == Width::Scalar => {
-                        self.of_operand(lane, Source::Load(halves[which].clone()), operand)
-                    }
-                    halves => {
-                        let halves =
-                            halves.map(|half| self.of_operand(lane, Source::Load(half), operand));
-                        self.blocks.shuffle(Shuffle::Unzip(which), &halves)
+                let imaginary = isize::from(part == Part::Imaginary);
+                let (access, offset) = self.access(lane, operand, &copies[copy]);
+                match self.lattice(lane, operand) {
+                    Some(lattice) => self.load_column(&lattice, &access, offset + imaginary),
+                    None => {
+                        let access = access.moved((offset + imaginary) * lane.size() as isize);
+                        self.of_operand(lane, Source::Load(access), operand)
                     }
                 }
             }
@@ -68,49 +63,79 @@ impl<'b> Unrolling<'b> {
         self.of_operand(lane, Source::Word(operand), operand) + offset
     }
 
-    fn access(&self, operand: OperandId, copy: &Copy) -> Access {
-        let vector = self.vector.is_some_and(|axis| self.moves(operand, axis));
-        let width = if vector { Width::Vector } else { Width::Scalar };
-        let mut access = Access { operand, bytes: 0, steps: SmallVec::new(), width };
-        for &(axis, count) in copy.iter().filter(|step| step.1 > 0) {
-            match self.spec.axes[axis].strides[operand] {
-                Some(stride) => access.bytes += stride as isize * count as isize,
-                None => access.steps.push((axis, count)),
+    /// The stride of an operand along the open vector axis.
+    fn vector_stride(&self, operand: OperandId) -> isize {
+        let stride = |axis: AxisId| self.spec.axes[axis].strides[operand];
+        self.vector.map_or(0, |axis| stride(axis).expect("a vector's stride is known") as isize)
+    }
+
+    /// In lanes, the stride of an unrolled axis that lies within one index of the vector axis.
+    fn inner_stride(&self, lane: Lane, operand: OperandId, axis: AxisId) -> Option<isize> {
+        let (Axis { kind, strides }, size) = (&self.spec.axes[axis], lane.size() as isize);
+        let stride = strides[operand]? as isize;
+        let is_inner = stride != 0 && stride.abs() < self.vector_stride(operand).abs();
+        (matches!(kind, AxisKind::Unrolled(_)) && is_inner && stride % size == 0)
+            .then_some(stride / size)
+    }
+
+    /// How registers get at an operand whose lanes are not side by side.
+    fn lattice(&self, lane: Lane, operand: OperandId) -> Option<Lattice> {
+        let stride = self.vector_stride(operand) / lane.size() as isize;
+        if matches!(self.target, Target::Blocks(_)) || matches!(stride, 0 | 1) {
+            return None;
+        }
+        let parts = self.spec.body.operands[operand].dtype.size() / lane.size();
+        let mut offsets: Vec<isize> = (0..parts as isize).collect();
+        for (axis, about) in self.spec.axes.iter().enumerate() {
+            if let (AxisKind::Unrolled(count), Some(step)) =
+                (about.kind, self.inner_stride(lane, operand, axis))
+            {
+                let at = |index: isize| offsets.iter().map(move |offset| offset + index * step);
+                offsets = (0..count as isize).flat_map(at).collect();
             }
         }
-        access
+        Some(Lattice::new(lane, self.lanes, stride, &offsets))
     }
 
-    /// The two accesses that cover complex numbers with parts of `lane`.
-    fn halves(&self, access: Access, lane: Lane) -> [Access; 2] {
-        [0, 1].map(|half| {
-            let (width, lanes) = match access.width {
-                Width::Scalar => (Width::Scalar, 1),
-                _ => (Width::Half(half), self.lanes),
-            };
-            Access {
-                bytes: access.bytes + (half * lanes * lane.size()) as isize,
-                width,
-                ..access.clone()
+    /// Where a copy finds an operand: an access, and so many lanes on along the inner axes.
+    fn access(&self, lane: Lane, operand: OperandId, copy: &Copy) -> (Access, isize) {
+        let width = match self.vector_stride(operand) {
+            0 => Width::Scalar,
+            stride if stride == lane.size() as isize => Width::Vector,
+            stride => Width::Strided(stride),
+        };
+        let (mut access, mut inner) =
+            (Access { operand, bytes: 0, steps: SmallVec::new(), width }, 0);
+        for &(axis, count) in copy.iter().filter(|step| step.1 > 0) {
+            match (self.inner_stride(lane, operand, axis), self.spec.axes[axis].strides[operand]) {
+                (Some(stride), _) => inner += stride * count as isize,
+                (_, Some(stride)) => access.bytes += stride as isize * count as isize,
+                _ => access.steps.push((axis, count)),
             }
-        })
+        }
+        (access, inner)
     }
 
-    pub(super) fn store(
-        &mut self,
-        operand: OperandId,
-        copy: &Copy,
-        re: Val<'b>,
-        im: Option<Val<'b>>,
-    ) {
-        let access = self.access(operand, copy);
-        let Some(im) = im else { return self.blocks.push(Stmt::Store(access, re.id)) };
-        for (which, half) in self.halves(access, re.lane).into_iter().enumerate() {
-            let value = match half.width {
-                Width::Scalar => [re, im][which],
-                _ => self.blocks.shuffle(Shuffle::Zip(which), &[re, im]),
-            };
-            self.blocks.push(Stmt::Store(half, value.id));
+    /// Stores the parts of one operand's elements: each a copy, which part it is, and its value.
+    pub(super) fn store(&mut self, operand: OperandId, parts: &[(&Copy, isize, Val<'b>)]) {
+        let lane = parts[0].2.lane;
+        let mut groups: Vec<(Access, Vec<(isize, Val<'b>)>)> = Vec::new();
+        for &(copy, part, value) in parts {
+            let (access, offset) = self.access(lane, operand, copy);
+            match groups.iter_mut().rfind(|group| group.0 == access) {
+                Some(group) => group.1.push((offset + part, value)),
+                None => groups.push((access, vec![(offset + part, value)])),
+            }
+        }
+        let lattice = self.lattice(lane, operand);
+        for (access, columns) in groups {
+            match &lattice {
+                Some(lattice) => self.store_columns(lattice, &access, &columns),
+                None => columns.iter().for_each(|&(offset, value)| {
+                    let access = access.clone().moved(offset * lane.size() as isize);
+                    self.blocks.push(Stmt::Store(access, value.id));
+                }),
+            }
         }
     }
 }
