@@ -184,3 +184,13 @@ def test_long_extremes_see_every_sign_of_nan_zero_and_infinity(engine, rng, dtyp
     x = x.reshape(-1, 150) if axis else x.reshape(-1, 150).T.copy()
     for fold, pair in [(ef.max, ef.maximum), (ef.min, ef.minimum)]:
         assert_same(fold(x, axis), pair(special[:, None], special).ravel())
+
+
+@pytest.mark.parametrize("at", [None, 0, 70_001, 1_999_999, 2_000_000, 3_999_999])
+def test_the_search_for_a_first_true_finds_it_and_no_later_one(at):
+    mask = np.zeros(4_000_000, bool)
+    if at is not None:
+        mask[at::100_003] = True
+    assert ef.argmax(mask) == ef.argmin(~mask) == (at or 0)
+    assert ef.argmax(mask[::-1]) == np.argmax(mask[::-1])
+    assert ef.argmax(mask.reshape(2, -1), axis=1).tolist() == mask.reshape(2, -1).argmax(1).tolist()

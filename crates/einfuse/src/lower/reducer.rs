@@ -28,7 +28,7 @@ impl Reducer {
         match self.fold {
             Fold::Sum if self.is_compensated() => smallvec![lane; 2 * parts],
             Fold::ArgMin | Fold::ArgMax => {
-                let keys = std::iter::repeat_n(lane.signed(), parts);
+                let keys = std::iter::repeat_n(key_lane(lane), parts);
                 keys.chain([self.position_lane()]).collect()
             }
             // A count, a value near the mean, and the sums of distances from it and their squares.
@@ -80,6 +80,8 @@ impl Reducer {
                         greatest
                     }
                 }
+                // If no key is ever less than the greatest, the first element wins.
+                Fold::ArgMin | Fold::ArgMax if self.ascending && at == 1 => zero,
                 Fold::Prod if at == 0 => zero.like(1),
                 Fold::Sum | Fold::Prod | Fold::SquaredDeviations => zero,
                 Fold::Min | Fold::ArgMin | Fold::ArgMax => greatest,
@@ -102,7 +104,8 @@ impl Reducer {
                 let nan = floats.map(|part| part.is_nan()).reduce(|a, b| a | b);
                 let key = |&part: &Val<'b>| {
                     let key = match element.dtype {
-                        DType::Bool => !part.convert(Lane::I8),
+                        DType::Bool => !part.convert(Lane::I32),
+                        _ if part.lane.size() < 4 => part.convert(Lane::I32),
                         _ => sort_key(part),
                     };
                     let key = if self.fold == Fold::ArgMax { !key } else { key };
@@ -145,7 +148,7 @@ impl Reducer {
                 let sums = batch.as_deref().unwrap_or(state);
                 sums.iter().zip(item).map(|(&sum, &term)| add_fusing(sum, term)).collect()
             }
-            (_, Some(batch)) => self.merge(&batch, item),
+            (_, Some(batch)) => self.extend(&batch, item),
             (_, None) => item.into(),
         }
     }
@@ -169,7 +172,17 @@ impl Reducer {
                 let (squares, shed) = two_sum(state[3], squares);
                 smallvec![count, mean, sum, squares, state[4] + shed]
             }
-            _ => self.merge(state, &batch),
+            _ => self.extend(state, &batch),
+        }
+    }
+
+    /// As [`merge`](Self::merge), for elements that were taken after those of `state`.
+    fn extend<'b>(self, state: &[Val<'b>], later: &[Val<'b>]) -> State<'b> {
+        match self.ascending {
+            true => {
+                smallvec![state[0].min(later[0]), later[0].lt(state[0]).select(later[1], state[1])]
+            }
+            false => self.merge(state, later),
         }
     }
 
@@ -250,6 +263,11 @@ impl Reducer {
 
 fn parts(element: Element<'_>) -> State<'_> {
     [element.re].into_iter().chain(element.im).collect()
+}
+
+/// No narrower than a position, whose masks it makes.
+fn key_lane(lane: Lane) -> Lane {
+    Lane::integer(lane.size().max(4), true)
 }
 
 /// A signed integer that sorts as `value` does, with -0 equal to +0.

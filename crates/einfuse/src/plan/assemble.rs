@@ -142,7 +142,11 @@ impl Assembly {
         let most = if positional { i32::MAX as usize - 1024 } else { PLAIN_SUM_TERMS };
         let long = (positional || fold == Fold::Sum || dtype.kind() == Kind::Float)
             && self.job.count(modes) > most;
-        ValueKind::Fold(Reducer { fold, dtype, long }, id, Folded::Elements(arg, position))
+        ValueKind::Fold(
+            Reducer { fold, dtype, long, ascending: false },
+            id,
+            Folded::Elements(arg, position),
+        )
     }
 
     fn access(

@@ -123,6 +123,8 @@ pub(crate) struct Reducer {
     /// Whether there are too many elements for a plain running sum or for 32-bit positions, or enough
     /// to pay for the longer finish of a float's `min` and `max` by their bits.
     pub long: bool,
+    /// Whether a back end takes the elements by rising position, so that a tie keeps the earlier.
+    pub ascending: bool,
 }
 
 /// What each iteration adds to a fold.
@@ -172,6 +174,12 @@ impl Job {
     /// The product of the extents of `modes`.
     pub fn count(&self, modes: &[Mode]) -> usize {
         modes.iter().fold(1, |count, &mode| count.saturating_mul(self.extents[mode]))
+    }
+
+    /// How many tiles of `blocks` cover `modes`.
+    pub fn tiles(&self, blocks: &[usize], modes: &[Mode]) -> usize {
+        let along = |&mode: &Mode| self.extents[mode].div_ceil(blocks[mode]);
+        modes.iter().map(along).fold(1, usize::saturating_mul)
     }
 
     /// The bytes of an operand's distinct elements.

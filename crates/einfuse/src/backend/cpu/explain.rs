@@ -17,6 +17,7 @@ impl Step {
         let job = self.job();
         let (engine, threads) = match self {
             Self::Loops(pass) => (pass.kernel.name(), pass.threads(context)),
+            Self::Copy(copy) => ("copy", copy.threads(context)),
             Self::Product(product) => ("gemm", product.threads(context)),
             Self::Sweep(sweep) => (sweep.name, sweep.threads(context)),
         };
@@ -24,6 +25,12 @@ impl Step {
         writeln!(out, "{engine}, {threads} thread{plural}, {} bytes moved", job.total_bytes())?;
         match self {
             Self::Loops(pass) => pass.explain(out)?,
+            Self::Copy(copy) => writeln!(
+                out,
+                "  tiles of {}{}",
+                product(&job.modes[ROOT], &copy.blocks),
+                copy.transfer.method.treatment()
+            )?,
             Self::Product(product) => product.explain(out)?,
             Self::Sweep(_) => out.write_str(&explain::sweep(job))?,
         }
@@ -33,16 +40,23 @@ impl Step {
     }
 }
 
+impl Method {
+    fn treatment(self) -> &'static str {
+        match self {
+            Self::Transpose(_) => ", transposed a tile at a time",
+            Self::Stream => ", transposed and streamed past the cache",
+            Self::Deinterleave => ", deinterleaved a tile at a time",
+            Self::Interleave => ", interleaved a tile at a time",
+            Self::Whole | Self::Swizzle(_) | Self::Gather => ", gathered a tile at a time",
+        }
+    }
+}
+
 impl Pass {
     fn treatment(&self, operand: OperandId) -> &'static str {
         let staged = self.staged.iter().find(|staged| staged.operand == operand);
         match staged.map(|staged| staged.transfer.method) {
-            Some(Method::Transpose(_)) => ", transposed a tile at a time",
-            Some(Method::Deinterleave) => ", deinterleaved a tile at a time",
-            Some(Method::Interleave) => ", interleaved a tile at a time",
-            Some(Method::Whole | Method::Swizzle(_) | Method::Gather) => {
-                ", gathered a tile at a time"
-            }
+            Some(method) => method.treatment(),
             None if self.schedule.routes[operand].traffic.is_streamed() => {
                 ", streamed past the cache"
             }

@@ -4,6 +4,7 @@
 //! contiguous, and runs a [`kernel`]: the job's [`nest`] of inner loops, compiled or interpreted.
 
 mod call;
+mod copy;
 mod explain;
 mod interpreter;
 #[cfg(target_arch = "x86_64")]
@@ -23,8 +24,10 @@ use std::ops::{Range, RangeInclusive};
 
 use smallvec::SmallVec;
 
+use self::copy::Copy;
 use self::pass::Pass;
 use self::product::Product;
+use self::schedule::Schedule;
 use self::sweep::Sweep;
 use super::hazards::Hazards;
 use crate::graph::Graph;
@@ -50,14 +53,20 @@ const LIMITS: Limits = Limits {
 #[allow(clippy::large_enum_variant, reason = "a box would slow the smallest calls")]
 enum Step {
     Loops(Pass),
+    Copy(Copy),
     Product(Box<Product>),
     Sweep(Box<Sweep>),
 }
 
 impl Step {
+    fn new(schedule: Schedule, engine: Engine) -> Self {
+        Copy::new(&schedule).map_or_else(|| Self::Loops(Pass::new(schedule, engine)), Self::Copy)
+    }
+
     fn job(&self) -> &Job {
         match self {
             Self::Loops(pass) => &pass.schedule.job,
+            Self::Copy(copy) => &copy.job,
             Self::Product(product) => &product.job,
             Self::Sweep(sweep) => &sweep.job,
         }
@@ -66,6 +75,7 @@ impl Step {
     fn cycles(&self) -> f64 {
         match self {
             Self::Loops(pass) => pass.schedule.cycles,
+            Self::Copy(copy) => copy.cycles,
             Self::Product(product) => product.cycles,
             Self::Sweep(sweep) => sweep.cycles,
         }
@@ -74,11 +84,18 @@ impl Step {
     /// # Safety
     /// As [`Pass::run`].
     #[inline]
-    unsafe fn run(&self, buffers: &[*mut u8], params: &[Bits], context: &Context) -> Result<()> {
+    unsafe fn run(
+        &self,
+        buffers: &[*mut u8],
+        next: &[*mut u8],
+        params: &[Bits],
+        context: Option<&Context>,
+    ) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe {
             match self {
-                Self::Loops(pass) => pass.run(buffers, params, context),
+                Self::Loops(pass) => pass.run(buffers, next, params, context),
+                Self::Copy(copy) => copy.run(buffers, next, context),
                 Self::Product(product) => product.run(buffers, params, context),
                 Self::Sweep(sweep) => sweep.run(buffers, context),
             }
@@ -119,9 +136,7 @@ impl Passes {
                 job = rest;
             }
             let schedules = schedule::schedule(job, &mut all, engine)?;
-            passes.extend(
-                schedules.into_iter().map(|schedule| Step::Loops(Pass::new(schedule, engine))),
-            );
+            passes.extend(schedules.into_iter().map(|schedule| Step::new(schedule, engine)));
         }
         let lives = plan::temporaries(graph, &all, passes.iter().map(Step::job));
         let mut temporaries: Vec<_> = lives.into_iter().zip(layouts.len()..).collect();
@@ -154,7 +169,7 @@ impl Passes {
     ) -> Result<()> {
         match &self.passes[..] {
             // SAFETY: the caller's promise.
-            [only] => unsafe { only.run(pointers, params, context) },
+            [only] => unsafe { only.run(pointers, pointers, params, Some(context)) },
             // SAFETY: the caller's promise, and each temporary is written before it is read.
             _ => self.with_temporaries(pointers, context, |group, buffers| unsafe {
                 pieces::run(group, buffers, params, context)

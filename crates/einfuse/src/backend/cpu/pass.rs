@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::kernel::Kernel;
 use super::nest::{Axis, AxisKind, Spec, Traffic, Words};
 use super::schedule::{Run, Schedule};
-use super::stage::{Dimension, Far, Method, Transfer};
-use crate::plan::{Job, Kept, Mode, Operand, OperandId, ROOT, Store, ValueKind};
-use crate::{DType, Engine};
+use super::stage::{Dimension, Far, Transfer};
+use crate::Engine;
+use crate::plan::{Job, Kept, Mode, OperandId, ROOT};
 
 const LINE: usize = 64;
 /// A kernel is specialised for an unrolled mode's stride up to this. Larger ones vary with shapes.
@@ -24,8 +24,6 @@ pub(super) struct Pass {
     pub staged: Vec<Staged>,
     /// For each operand, whether the kernel shuffles it.
     pub shuffled: Vec<bool>,
-    /// If the job only moves bytes from one operand to another, the copy that needs no kernel.
-    pub copy: Option<([OperandId; 2], Transfer)>,
     /// The operands that are a kept row, and where that is in scratch memory.
     pub kept: Option<([OperandId; 2], usize)>,
     /// Staged operands and a kept row come first, and from here the kernel's own.
@@ -104,11 +102,8 @@ impl Pass {
             vectorized.vectors().map(|group| group.iter().map(|&mode| blocks[mode]).product());
         let kernel = Kernel::get(&spec, engine, runs.max().unwrap_or(1));
         let cut = tile_order(&schedule, &staged);
-        let copy = plain_copy(&schedule)
-            .filter(|(_, copy)| !staged.is_empty() || copy.method == Method::Whole);
         Self {
             shuffled: (0..job.places.len()).map(|operand| spec.is_shuffled(operand)).collect(),
-            copy,
             schedule,
             kernel,
             layout,
@@ -120,41 +115,6 @@ impl Pass {
             cut,
         }
     }
-}
-
-fn dimension(job: &Job, blocks: &[usize], mode: Mode, from: isize, to: isize) -> Option<Dimension> {
-    let (block, cut) = (blocks[mode], !job.extents[mode].is_multiple_of(blocks[mode]));
-    (block > 1).then_some(Dimension { mode, block, cut, from, to })
-}
-
-fn plain_copy(
-    Schedule { job, blocks, routes, .. }: &Schedule,
-) -> Option<([OperandId; 2], Transfer)> {
-    let &[Store::Element(value, to)] = &job.body.stores[..] else { return None };
-    let ValueKind::Load(from) = job.body.values[value].kind else { return None };
-    let [source, target] = [from, to].map(|operand| job.body.operands[operand]);
-    // Only a kernel streams, and writes each bool as 0 or 1.
-    let plain = Operand { written: true, ..source } == target && target.dtype != DType::Bool;
-    (plain && !routes[to].traffic.is_streamed()).then(|| {
-        let along = |&mode: &Mode| {
-            dimension(
-                job,
-                blocks,
-                mode,
-                job.places[from].strides[mode],
-                job.places[to].strides[mode],
-            )
-        };
-        let far = (routes[from].traffic == Traffic::Prefetched).then_some(Far::Source);
-        (
-            [from, to],
-            Transfer::new(
-                target.dtype.size(),
-                job.modes[ROOT].iter().filter_map(along).collect(),
-                far,
-            ),
-        )
-    })
 }
 
 /// Lays a tile of `operand` out with `group` contiguous. Returns its dimensions and its bytes.
@@ -177,7 +137,7 @@ fn stage(
         }
         let (memory, scratch) = (strides[mode], bytes as isize);
         let (from, to) = if about.written { (scratch, memory) } else { (memory, scratch) };
-        dimensions.extend(dimension(job, blocks, mode, from, to));
+        dimensions.extend(Dimension::new(job, blocks, mode, from, to));
         strides[mode] = scratch;
         bytes *= blocks[mode];
     }

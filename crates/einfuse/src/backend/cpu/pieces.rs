@@ -16,7 +16,7 @@ const LARGEST_CYCLES: f64 = 4.0 * THREADED_CYCLES;
 impl Step {
     /// The one buffer that it writes, if it could be one of several pieces that run at once.
     fn piece_of(&self) -> Option<usize> {
-        let (Self::Loops(_), job) = (self, self.job()) else { return None };
+        let (Self::Loops(_) | Self::Copy(_), job) = (self, self.job()) else { return None };
         let [Store::Element(_, target)] = job.body.stores[..] else { return None };
         let (place, size) = (&job.places[target], job.body.operands[target].dtype.size());
         let along = place.strides.iter().position(|stride| stride.unsigned_abs() == size);
@@ -55,14 +55,13 @@ pub(super) unsafe fn run(
 ) -> Result<()> {
     if let [only] = group {
         // SAFETY: the caller's promise.
-        return unsafe { only.run(buffers, params, context) };
+        return unsafe { only.run(buffers, buffers, params, Some(context)) };
     }
     let buffers = &Buffers(buffers);
     let work = move |mut tasks: Tasks| {
         tasks.try_for_each(|piece| {
-            let Step::Loops(pass) = &group[piece] else { unreachable!("only loops are pieces") };
             // SAFETY: the caller's promise.
-            unsafe { pass.run_before(buffers.0, buffers.0, params, None) }
+            unsafe { group[piece].run(buffers.0, buffers.0, params, None) }
         })
     };
     threads::share(Some(context), group.iter().map(Step::cycles).sum(), group.len(), &work)

@@ -1,7 +1,7 @@
 //! Walks a pass tile by tile: stages the inputs, runs the kernel, and writes staged outputs back.
 
 use std::cell::Cell;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
@@ -23,9 +23,7 @@ thread_local! {
 
 impl Pass {
     fn tiles(&self, id: LoopId) -> usize {
-        let job = &self.schedule.job;
-        let along = |&mode: &Mode| job.extents[mode].div_ceil(self.schedule.blocks[mode]);
-        job.modes[id].iter().map(along).fold(1, usize::saturating_mul)
+        self.schedule.job.tiles(&self.schedule.blocks, &self.schedule.job.modes[id])
     }
 
     pub fn tasks(&self) -> usize {
@@ -36,37 +34,22 @@ impl Pass {
         threads::worthwhile(context, self.schedule.cycles, self.tasks())
     }
 
-    /// Orders this thread's streaming stores before its later ones. That is too slow for each tile.
-    fn publish(&self) {
-        #[cfg(target_arch = "x86_64")]
-        if self.schedule.routes.iter().any(|route| route.traffic.is_streamed()) {
-            // SAFETY: SSE is part of x86-64.
-            unsafe { std::arch::x86_64::_mm_sfence() };
-        }
+    fn streams(&self) -> bool {
+        self.schedule.routes.iter().any(|route| route.traffic.is_streamed())
     }
 
     fn scratch_bytes(&self) -> usize {
         self.kernel_scratch + self.kernel.scratch_bytes()
     }
 
+    /// Runs on the calling thread alone if there is no context. It prefetches for another run, on
+    /// the buffers `next`.
+    ///
     /// # Safety
     /// `buffers` has a valid address for each buffer of the job. What the job writes overlaps
     /// nothing that it reads, except where an element is read and then written.
     #[inline]
     pub unsafe fn run(
-        &self,
-        buffers: &[*mut u8],
-        params: &[Bits],
-        context: &Context,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { self.run_before(buffers, buffers, params, Some(context)) }
-    }
-
-    /// As [`run`](Self::run), on the calling thread if there is no context. It prefetches for another
-    /// run, on the buffers `next`.
-    #[inline]
-    pub unsafe fn run_before(
         &self,
         buffers: &[*mut u8],
         next: &[*mut u8],
@@ -82,18 +65,10 @@ impl Pass {
             }
         }
         self.kernel.prelude.run(params, &mut words);
-        if let (Some(([from, to], copy)), []) = (&self.copy, &self.cut[..]) {
-            let next =
-                pointer(words[*from].wrapping_add(words[self.layout.prefetch_distance(*from)]));
-            let (from, to) = (pointer(words[*from]), pointer(words[*to]));
-            // SAFETY: the caller's promise.
-            unsafe { copy.run(from, to, &self.schedule.blocks, next) };
-            return Ok(());
-        }
         if self.cut.is_empty() && self.schedule.division.is_none() && self.scratch_bytes() == 0 {
             // SAFETY: the caller's promise.
             unsafe { self.kernel.run(&mut words, std::ptr::null_mut()) };
-            self.publish();
+            publish(self.streams());
             return Ok(());
         }
         // SAFETY: the caller's promise.
@@ -102,24 +77,34 @@ impl Pass {
 
     #[inline(never)]
     unsafe fn run_tiles(&self, words: &[u64], context: Option<&Context>) -> Result<()> {
-        let decided = AtomicBool::new(false);
+        let needless = AtomicUsize::new(usize::MAX);
         let work = |mut tasks: Tasks| {
             let bytes = self.scratch_bytes();
             let scratch = match SCRATCH.take().filter(|kept| kept.1 >= bytes) {
                 Some(kept) => kept,
                 None => (Buffer::new(bytes)?, bytes),
             };
-            let mut walker = Walker::new(self, words, scratch.0.as_ptr(), &decided);
+            let mut walker = Walker::new(self, words, scratch.0.as_ptr(), &needless);
             while let Some(task) = tasks.next() {
                 // SAFETY: the caller's promise, and tasks write to different elements.
                 unsafe { walker.task(task, tasks.proceed) };
             }
-            self.publish();
+            publish(self.streams());
             SCRATCH.set(Some(scratch));
             Ok(())
         };
         threads::share(context, self.schedule.cycles, self.tasks(), &work)
     }
+}
+
+/// One part of the state of a fold that stops early.
+struct State {
+    start: *mut u8,
+    size: usize,
+    /// Each byte of a state that changes no result.
+    neutral: u8,
+    /// Each byte of a state that no later element changes, if this part shows that.
+    settled: Option<u8>,
 }
 
 struct Walker<'a> {
@@ -136,8 +121,8 @@ struct Walker<'a> {
     addresses: [SmallVec<[u64; 16]>; 2],
     /// What each staged input holds: its source, and whether that was a full tile.
     held: SmallVec<[Option<u64>; 8]>,
-    /// Set when the outputs are one tile, and some part has settled all of them.
-    decided: &'a AtomicBool,
+    /// If the outputs are one tile, the parts from this one on are needless.
+    needless: &'a AtomicUsize,
 }
 
 /// The address of an operand's first element.
@@ -168,12 +153,24 @@ pub(super) fn locate(
     }
 }
 
+/// Orders this thread's stores before its later ones, if it has `streamed` any. That is too slow
+/// for each tile.
+#[inline]
+pub(super) fn publish(streamed: bool) {
+    #[cfg(target_arch = "x86_64")]
+    if streamed {
+        // SAFETY: SSE is part of x86-64.
+        unsafe { std::arch::x86_64::_mm_sfence() };
+    }
+    let _ = streamed;
+}
+
 pub(super) fn pointer(address: u64) -> *mut u8 {
     std::ptr::with_exposed_provenance_mut(address as usize)
 }
 
 impl<'a> Walker<'a> {
-    fn new(pass: &'a Pass, words: &'a [u64], scratch: *mut u8, decided: &'a AtomicBool) -> Self {
+    fn new(pass: &'a Pass, words: &'a [u64], scratch: *mut u8, needless: &'a AtomicUsize) -> Self {
         let origins = &words[..pass.layout.operands];
         let (extents, held) =
             (pass.schedule.blocks[..].into(), SmallVec::from_elem(None, pass.staged.len()));
@@ -186,7 +183,7 @@ impl<'a> Walker<'a> {
             extents,
             addresses: [origins.into(), origins.into()],
             held,
-            decided,
+            needless,
         }
     }
 
@@ -205,37 +202,43 @@ impl<'a> Walker<'a> {
                 if tile == tiles.start { u64::MAX } else { 0 };
             // SAFETY: as for `Pass::run`.
             unsafe {
-                if alone && self.decided.load(Relaxed) {
+                if alone && self.needless.load(Relaxed) <= part {
                     self.locate(tile, part);
-                    return self.states(division).for_each(|(state, settled)| state.write(settled));
+                    let blank = |it: State| it.start.write_bytes(it.neutral, it.size);
+                    return self.states(division).for_each(blank);
                 }
                 self.tile(tile, part);
-                if division.stops_early
-                    && self.states(division).all(|(state, settled)| state.read() == settled)
-                {
-                    return self.decided.store(true, Relaxed);
+                let is_settled = |it: State| it.settled.is_none_or(|byte| it.start.read() == byte);
+                if division.stops_early && self.states(division).all(is_settled) {
+                    // An earlier part may still hold an earlier position.
+                    let in_any_order = self.pass.schedule.job.stops_early(division.within);
+                    self.needless.fetch_min(if in_any_order { 0 } else { part + 1 }, Relaxed);
+                    return;
                 }
             }
         }
     }
 
-    /// Each state of an `all` or `any` in the current tile, and the value that settles it.
-    fn states(&self, division: Division) -> impl Iterator<Item = (*mut u8, u8)> {
+    /// The states of the current tile, in folds that stop early.
+    fn states(&self, division: Division) -> impl Iterator<Item = State> {
         let job = &self.pass.schedule.job;
         let count: usize = job.modes[ROOT].iter().map(|&mode| self.extents[mode]).product();
-        job.folds(division.within).zip(division.first_state..).flat_map(
-            move |((_, reducer), operand)| {
-                (0..count).map(move |mut index| {
-                    let offset = job.modes[ROOT].iter().map(|&mode| {
-                        let along = index % self.extents[mode];
-                        index /= self.extents[mode];
-                        along as isize * job.places[operand].strides[mode]
-                    });
-                    let state = pointer(self.addresses[0][operand]).wrapping_offset(offset.sum());
-                    (state, if reducer.fold == Fold::Max { u8::MAX } else { 0 })
-                })
-            },
-        )
+        let bytes = job.folds(division.within).flat_map(|(_, reducer)| match reducer.fold {
+            Fold::Max => &[(0, Some(u8::MAX))][..],
+            Fold::Min => &[(u8::MAX, Some(0))],
+            _ => &[(0x7F, Some(u8::MAX)), (0x7F, None)],
+        });
+        bytes.zip(division.first_state..).flat_map(move |(&(neutral, settled), operand)| {
+            (0..count).map(move |mut index| {
+                let offset = job.modes[ROOT].iter().map(|&mode| {
+                    let along = index % self.extents[mode];
+                    index /= self.extents[mode];
+                    along as isize * job.places[operand].strides[mode]
+                });
+                let start = pointer(self.addresses[0][operand]).wrapping_offset(offset.sum());
+                State { start, size: job.body.operands[operand].dtype.size(), neutral, settled }
+            })
+        })
     }
 
     /// Finds the extents and addresses of a tile, and the addresses of the next.
@@ -259,17 +262,6 @@ impl<'a> Walker<'a> {
     unsafe fn tile(&mut self, tile: usize, part: usize) {
         self.locate(tile, part);
         let (pass, [addresses, next]) = (self.pass, &self.addresses);
-        if let Some(([from, to], copy)) = &pass.copy {
-            // SAFETY: as for `Pass::run`.
-            return unsafe {
-                copy.run(
-                    pointer(addresses[*from]),
-                    pointer(addresses[*to]),
-                    &self.extents,
-                    pointer(next[*from]),
-                )
-            };
-        }
         let is_written = |operand: OperandId| pass.schedule.job.body.operands[operand].written;
         for (operand, (&address, &next)) in addresses.iter().zip(next).enumerate() {
             self.words[operand] = address;

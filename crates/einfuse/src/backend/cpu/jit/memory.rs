@@ -7,7 +7,7 @@ use iced_x86::Register::{self, DL, K2, K3, RAX, RBP, RDX};
 use super::assembler::Arg::{Imm8, Imm32, Mem, Reg};
 use super::assembler::{Arg, mem, vector};
 use super::{Emitter, Isa};
-use crate::backend::cpu::nest::{Access, AxisId, NO_LANE, Traffic, Width};
+use crate::backend::cpu::nest::{Access, AxisId, GAP, Traffic, Width};
 use crate::lower::ValId;
 
 const LINE: isize = 64;
@@ -78,7 +78,7 @@ impl Emitter<'_> {
     fn lane_mask(&mut self, result: Arg, size: usize, width: &Width) {
         let lanes = self.nest.lanes;
         let indices = self.asm.constant_lanes(size, |lane| match width {
-            Width::Window(owners) => owners.get(lane).copied().unwrap_or(NO_LANE).into(),
+            Width::Window(owners) => owners.get(lane).copied().unwrap_or(GAP).into(),
             _ => lane as u64,
         });
         let count = self.scratch(lanes * size);
@@ -136,7 +136,7 @@ impl Emitter<'_> {
     pub(super) fn store(&mut self, access: &Access, id: ValId) {
         let number = self.number(id);
         self.prefetch(access, id);
-        let has_gaps = matches!(&access.width, Width::Window(owners) if owners.contains(&NO_LANE));
+        let has_gaps = matches!(&access.width, Width::Window(owners) if owners.contains(&GAP));
         if has_gaps || self.partial && access.width != Width::Scalar {
             return self.partial_move(number, id, access, true);
         }

@@ -6,7 +6,7 @@ use super::assembler::Arg::Imm8;
 use super::assembler::vector;
 use super::memory::by_size;
 use super::{Emitter, Isa};
-use crate::backend::cpu::nest::{NO_LANE, Shuffle};
+use crate::backend::cpu::nest::Shuffle;
 use crate::lower::ValId;
 
 impl Emitter<'_> {
@@ -32,14 +32,14 @@ impl Emitter<'_> {
         }
     }
 
-    fn pick(&mut self, id: ValId, picks: &[u8], args: &[ValId]) {
+    fn pick(&mut self, id: ValId, picks: &[Option<u8>], args: &[ValId]) {
         let (size, lanes, bytes) =
             (self.nest.defs[id].lane.size(), self.nest.lanes, self.bytes(id));
         let (sources, scratch) = ([0, 1].map(|at| self.in_register(args[at])), self.scratch(bytes));
         let result = self.result(id);
         // Which source a `unit` of bytes of the result comes from, and which of its units it is.
         let origin = |at: usize, unit: usize| {
-            let pick = usize::from(*picks.get(at * unit / size).filter(|&&it| it != NO_LANE)?);
+            let pick = usize::from((*picks.get(at * unit / size)?)?);
             Some((pick / lanes, (pick % lanes * size + at * unit % size) / unit))
         };
         if self.isa == Isa::Avx512 {

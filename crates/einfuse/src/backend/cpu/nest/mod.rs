@@ -13,8 +13,8 @@ use crate::plan::{Body, OperandId};
 
 pub(super) type AxisId = usize;
 
-/// In a table of lanes, none. It is above any other, also as a signed byte.
-pub(super) const NO_LANE: u8 = 127;
+/// The index of a gap. It is above any other, also as a signed byte.
+pub(super) const GAP: u8 = 127;
 
 /// All that a kernel depends on. Extents and most strides are its run-time arguments.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -131,8 +131,8 @@ pub(super) enum Source {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Shuffle {
-    /// For each lane, one of the lanes of two values laid end to end, or any for [`NO_LANE`].
-    Pick(Box<[u8]>),
+    /// For each lane, one of the lanes of two values laid end to end, or any.
+    Pick(Box<[Option<u8>]>),
     /// The first so many lanes take the values of the next so many. The rest are unspecified.
     Down(usize),
     /// The first lane, in every lane.
@@ -162,7 +162,7 @@ pub(super) enum Width {
     /// For the interpreter: lanes that are so many bytes apart.
     Strided(isize),
     /// For the JIT: a vector among such lanes, with the index of the step that each of its own
-    /// belongs to. A store leaves a gap for [`NO_LANE`].
+    /// belongs to. A store leaves each [`GAP`] alone.
     Window(Box<[u8]>),
 }
 

@@ -61,22 +61,15 @@ fn with_runs(job: &Job, matrices: &Matrices, size: usize, run: usize) -> Vec<usi
     loop {
         (0..2).for_each(|side| cut(&mut blocks, &matrices.own[side], sides[side]));
         let longer = usize::from(sides[1] >= sides[0]);
-        if tiles(job, &blocks, &job.modes[0]) >= TASKS || sides[longer] <= LEAST_SIDE {
+        if job.tiles(&blocks, &job.modes[0]) >= TASKS || sides[longer] <= LEAST_SIDE {
             return blocks;
         }
         sides[longer] /= 2;
     }
 }
 
-pub(super) fn tiles(job: &Job, blocks: &[usize], modes: &[Mode]) -> usize {
-    modes
-        .iter()
-        .map(|&mode| job.extents[mode].div_ceil(blocks[mode]))
-        .fold(1, usize::saturating_mul)
-}
-
 /// How many separate sums the depth is cut into.
 pub(super) fn parts(job: &Job, matrices: &Matrices, blocks: &[usize]) -> usize {
-    let (outer, inner) = (tiles(job, blocks, &job.modes[0]), tiles(job, blocks, &matrices.depth));
+    let (outer, inner) = (job.tiles(blocks, &job.modes[0]), job.tiles(blocks, &matrices.depth));
     (TASKS / outer).min(inner / 4).max(1)
 }

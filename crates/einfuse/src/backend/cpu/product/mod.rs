@@ -102,13 +102,13 @@ impl Product {
         ];
         let terms: f64 = job.modes.iter().flatten().map(|&mode| job.extents[mode] as f64).product();
         let cycles = terms * (dtype.size().pow(2) / dtype.real().size()) as f64 / BYTES_PER_CYCLE;
-        let cycles = cycles.max(job.total_bytes() as f64 / super::schedule::BYTES_PER_CYCLE);
+        let cycles = cycles.max(super::schedule::moving_cycles(job.total_bytes()));
         let order = [&matrices.depth[..], &kept].concat();
         Ok((Self { job, cycles, matrices, dtype, blocks, order, parts, panels, engine }, follower))
     }
 
     fn tasks(&self) -> usize {
-        blocks::tiles(&self.job, &self.blocks, &self.job.modes[ROOT]) * self.parts
+        self.job.tiles(&self.blocks, &self.job.modes[ROOT]) * self.parts
     }
 
     pub fn threads(&self, context: &Context) -> usize {
@@ -129,7 +129,7 @@ impl Product {
         &self,
         buffers: &[*mut u8],
         params: &[Bits],
-        context: &Context,
+        context: Option<&Context>,
     ) -> Result<()> {
         let origins: Vec<u64> =
             self.job.places.iter().map(|place| super::walker::origin(place, buffers)).collect();
@@ -144,7 +144,7 @@ impl Product {
             }
             Ok(())
         };
-        threads::share(Some(context), self.cycles, self.tasks(), &work)
+        threads::share(context, self.cycles, self.tasks(), &work)
     }
 
     /// `held` says which panel of each side is in the scratch memory.
@@ -160,11 +160,8 @@ impl Product {
         let (job, [left, right, result]) = (&self.job, &self.panels);
         let scratch =
             [0, left.bytes, left.bytes + right.bytes].map(|offset| scratch.wrapping_add(offset));
-        let steps = threads::stretch(
-            task,
-            self.parts,
-            blocks::tiles(job, &self.blocks, &self.matrices.depth),
-        );
+        let steps =
+            threads::stretch(task, self.parts, job.tiles(&self.blocks, &self.matrices.depth));
         let mut extents = self.blocks.clone();
         for step in steps.clone().take_while(|_| proceed()) {
             let [next, addresses] = [step + 1, step].map(|step| {

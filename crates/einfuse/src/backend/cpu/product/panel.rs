@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use crate::backend::cpu::pass::Pass;
+use crate::backend::cpu::Step;
 use crate::backend::cpu::schedule::Schedule;
 use crate::plan::{Job, Mode, OperandId, Place};
 use crate::tensor::Bits;
@@ -22,7 +22,7 @@ pub(super) struct Panel {
     job: Job,
     /// The modes that the tiles at an edge have less of, and a pass for each set of them.
     ragged: Vec<Mode>,
-    passes: Vec<OnceLock<Pass>>,
+    passes: Vec<OnceLock<Step>>,
     /// The modes that number the rows, and the columns.
     classes: [Vec<Mode>; 2],
     size: usize,
@@ -141,7 +141,7 @@ impl Panel {
                 }
             }
             // Built outside the lock, which a fork could leave held for ever.
-            let pass = Pass::new(
+            let pass = Step::new(
                 Schedule::whole(job.tile(tile.extents), engine, self.whole_bytes),
                 engine,
             );
@@ -150,6 +150,6 @@ impl Panel {
         let [buffers, next] =
             [tile.addresses, tile.next].map(|addresses| [addresses, &[scratch]].concat());
         // SAFETY: the caller's promise.
-        unsafe { pass.run_before(&buffers, &next, params, None) }
+        unsafe { pass.run(&buffers, &next, params, None) }
     }
 }

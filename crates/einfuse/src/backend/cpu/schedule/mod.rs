@@ -1,5 +1,6 @@
 //! Decides how a job runs on the CPU: its vector axes, its tiles, and what is staged or streamed.
 
+mod folds;
 mod keep;
 mod reach;
 mod tiles;
@@ -13,25 +14,27 @@ use self::traffic::{Route, routes};
 pub(super) use self::vectorize::{Run, Vectorized};
 use super::nest::{AxisKind, Traffic};
 use super::threads::THREADED_CYCLES;
-use crate::graph::Fold;
-use crate::plan::{Job, LoopId, Mode, OperandId, ROOT, Reducer, ValueKind};
+
+use crate::plan::{Job, LoopId, Mode, OperandId, ROOT};
 use crate::{Engine, Layout, Result};
 
-/// Bytes that a core moves in a cycle, from its outer caches.
-pub(super) const BYTES_PER_CYCLE: f64 = 24.0;
+/// Bytes that a core moves in a cycle, from its own caches and from the outer ones.
+const BYTES_PER_CYCLE: [f64; 2] = [40.0, 24.0];
 /// Keeps Ctrl-C prompt.
 const LONGEST_TILE_CYCLES: f64 = 5e7;
 /// A fold is cut into pieces until there are this many tasks. It must not depend on the number of
 /// threads, or sums would.
 const TASKS: usize = 64;
-/// The most rows that a kernel walks down at once when they are far apart, as prefetchers follow.
-const STREAMS: usize = 16;
+/// A fold with no more iterations than this is not cut.
+const SHORT_FOLD: usize = 16;
+/// The rows that a kernel walks down at once. Many hide the cost of their states, but a fold that
+/// memory bounds takes few if they share the cache's sets.
+const ROWS: [usize; 2] = [8, 64];
+const ALIASED_PITCH: usize = 2048;
 /// A short fold is worth cutting too if the folds inside it run this often.
 const LONG_NEST: usize = 1 << 16;
-/// Rows that are close together are walked down as long as they all stay in the L1 cache.
-const SLAB_BYTES: usize = 16 << 10;
-/// As many as NumPy's pairwise sum adds in a row.
-const PLAIN_LANE_TERMS: usize = 16;
+/// Rows that are close together are walked down as long as they all stay near the L1 cache.
+const SLAB_BYTES: usize = 64 << 10;
 /// From this size an operand does not stay in a core's own cache.
 const UNCACHED_BYTES: usize = 1 << 20;
 
@@ -53,8 +56,14 @@ pub(super) struct Division {
     pub parts: usize,
     /// The operands from this one on are the states. Each part lies an operand's size after the last.
     pub first_state: OperandId,
-    /// Whether every fold is `all` or `any`, and so can be decided early.
+    /// Whether every fold is of bools, and one element can decide it.
     pub stops_early: bool,
+}
+
+/// The cycles that a core takes to move so many bytes.
+pub(super) fn moving_cycles(bytes: usize) -> f64 {
+    let near = bytes.min(UNCACHED_BYTES);
+    near as f64 / BYTES_PER_CYCLE[0] + (bytes - near) as f64 / BYTES_PER_CYCLE[1]
 }
 
 /// One schedule, or two if the job's fold is divided. The states of that are added to `layouts`.
@@ -63,26 +72,20 @@ pub(super) fn schedule(
     layouts: &mut Vec<Layout>,
     engine: Engine,
 ) -> Result<Vec<Schedule>> {
-    if let Some((fold, matrices)) = job.matrices()
-        && !matrices.own[0].is_empty()
-        && let ValueKind::Fold(reducer, ..) = &mut job.body.values[fold].kind
-    {
-        // A matrix product has BLAS's accuracy, and needs its registers for more sums at once.
-        reducer.long = false;
-    }
+    folds::relax_product(&mut job);
     let vectorized = Vectorized::new(&job, engine);
     keep::keep_row(&mut job, &vectorized);
-    drop_compensation(&mut job, &vectorized);
-    let cycles = vectorized.cycles.max(job.total_bytes() as f64 / BYTES_PER_CYCLE);
+    folds::simplify(&mut job, &vectorized);
+    let cycles = vectorized.cycles.max(moving_cycles(job.total_bytes()));
     let whole = Tiling::new(&job, &vectorized, None, usize::MAX, cycles);
     let divided = job.divisible_loop().filter(|&within| {
-        let long = job.trips(within) > STREAMS;
+        let long = job.trips(within) > SHORT_FOLD;
         let starved = cycles > 2.0 * THREADED_CYCLES && whole.count(ROOT) < 4;
         !whole.fits_scratch()
             || (long || job.innermost_trips(within) > LONG_NEST)
                 && (starved || whole.cycles() > LONGEST_TILE_CYCLES)
             || long && column_pitch(&job, &vectorized, within).is_some()
-            || job.stops_early(within) && job.trips(within) > 1 << 16
+            || folds::settles(&job, within) && job.trips(within) > 1 << 16
     });
     let Some(within) = divided else {
         // Tiles serve threads and scratch memory, and a brief job may need neither.
@@ -91,18 +94,26 @@ pub(super) fn schedule(
         let blocks = if in_one_go { job.extents.clone() } else { whole.blocks };
         return Ok(vec![Schedule { job, vectorized, blocks, routes, division: None, cycles }]);
     };
-    let rows = column_pitch(&job, &vectorized, within)
-        .map_or(usize::MAX, |pitch| (SLAB_BYTES / pitch).max(STREAMS / 2));
+    let rows = column_pitch(&job, &vectorized, within).map_or(usize::MAX, |pitch| {
+        let is_cheap = vectorize::cost(&job, within) < 8.0;
+        if is_cheap && pitch.is_multiple_of(ALIASED_PITCH) {
+            ROWS[0]
+        } else {
+            (SLAB_BYTES / pitch).max(ROWS[1])
+        }
+    });
     let tiling = Tiling::new(&job, &vectorized, Some(within), rows, cycles);
     let kept: Vec<Mode> = vectorized.loops[ROOT].iter().flat_map(|run| run.modes.clone()).collect();
     // More parts than this would make the states a noticeable share of the traffic.
-    let worthwhile = (job.innermost_trips(within) / 256).max(2);
+    let worthwhile = (job.innermost_trips(within) / 128).max(2);
     let parts = (TASKS / tiling.count(ROOT)).min(tiling.count(within)).min(worthwhile).max(1);
+    // A power of two divides evenly among the usual counts of threads.
+    let parts = 1 << parts.ilog2();
     let division = Division {
         within,
         parts,
         first_state: job.places.len(),
-        stops_early: job.stops_early(within),
+        stops_early: folds::settles(&job, within),
     };
     let (mut routes, blocks) =
         (routes(&job, &vectorized, &tiling, job.total_bytes()), tiling.blocks);
@@ -116,25 +127,6 @@ pub(super) fn schedule(
     let partial =
         Schedule { job: partial, vectorized, blocks, routes, division: Some(division), cycles };
     Ok(vec![partial, Schedule::whole(last, engine, 0)])
-}
-
-/// Lanes split a sum, and so few terms in each need no compensation.
-fn drop_compensation(job: &mut Job, vectorized: &Vectorized) {
-    let is_short = |id: LoopId| {
-        vectorized.loops[id].first().is_some_and(|run| {
-            run.kind == AxisKind::Vector
-                && job.trips(id)
-                    <= PLAIN_LANE_TERMS * vectorized.lanes.min(16).min(job.count(&run.modes))
-        })
-    };
-    let short: Vec<bool> = (0..job.modes.len()).map(is_short).collect();
-    for value in &mut job.body.values {
-        if let ValueKind::Fold(reducer @ Reducer { fold: Fold::Sum, .. }, within, _) =
-            &mut value.kind
-        {
-            reducer.long &= !short[*within];
-        }
-    }
 }
 
 impl Schedule {
@@ -160,7 +152,7 @@ fn column_pitch(job: &Job, vectorized: &Vectorized, within: LoopId) -> Option<us
         let pitch = job.modes[within].iter().map(|&mode| strides[mode].unsigned_abs()).max()?;
         let in_strips = job.bytes(operand) > UNCACHED_BYTES
             && job.bytes(operand) / job.body.operands[operand].dtype.size()
-                > STREAMS * job.trips(ROOT)
+                > SHORT_FOLD * job.trips(ROOT)
             && vectorized.staged(operand).is_none()
             && modes.iter().any(|&mode| strides[mode] != 0);
         (in_strips && pitch > 256).then_some(pitch)

@@ -80,6 +80,7 @@ impl<'a> Tiling<'a> {
             };
             tiling.free.push(mode);
         }
+        tiling.deepen();
         tiling.share_loads();
         tiling.lengthen_runs(USABLE);
         tiling.lengthen_runs(LONG);
@@ -127,8 +128,7 @@ impl<'a> Tiling<'a> {
     }
 
     pub fn count(&self, id: LoopId) -> usize {
-        let along = |&mode: &Mode| self.job.extents[mode].div_ceil(self.blocks[mode]);
-        self.job.modes[id].iter().map(along).fold(1, usize::saturating_mul)
+        self.job.tiles(&self.blocks, &self.job.modes[id])
     }
 
     /// The bytes that `operand` has in a row within a tile, and the mode that would lengthen them.
@@ -176,6 +176,14 @@ impl<'a> Tiling<'a> {
             self.blocks[mode] = block;
         }
         grown
+    }
+
+    /// Each tile of a column fold reads and writes its states, so it takes all the rows that it may.
+    fn deepen(&mut self) {
+        let Some((id, ..usize::MAX)) = self.divided else { return };
+        for &mode in &self.job.modes[id] {
+            while self.free.contains(&mode) && self.grow(mode, USABLE) {}
+        }
     }
 
     /// A mode that is blocked in registers reuses what it loads, so more of it saves traffic too.

@@ -2,7 +2,7 @@
 
 use super::UNCACHED_BYTES;
 use super::tiles::Tiling;
-use super::vectorize::{Vectorized, cost};
+use super::vectorize::{Run, Vectorized, cost};
 use crate::backend::cpu::nest::{AxisKind, Traffic};
 use crate::plan::{Job, OperandId, ROOT};
 
@@ -61,6 +61,9 @@ pub(super) fn routes(
             None if streams => (Traffic::Streamed, None),
             None if written && in_place || !leads(job, operand) => (Traffic::Plain, None),
             None if run < SHORT_RUN => (Traffic::Prefetched, None),
+            None if whole_bytes >= FROM_MEMORY_BYTES / 2 && in_slabs(job, vectorized, operand) => {
+                (Traffic::Prefetched, None)
+            }
             None if run >= LOOKAHEAD_BYTES && whole_bytes >= FROM_MEMORY_BYTES => {
                 let strides = &job.places[operand].strides;
                 let along = vectorized.vectors().map(|run| strides[run[0]]).find(|&it| it != 0);
@@ -72,6 +75,16 @@ pub(super) fn routes(
         Route { traffic, lookahead }
     };
     (0..job.places.len()).map(choose).collect()
+}
+
+/// Whether a fold walks down the columns of short rows, which hardware does not foresee.
+fn in_slabs(job: &Job, vectorized: &Vectorized, operand: OperandId) -> bool {
+    let stride = |run: &Run| job.places[operand].strides[run.modes[0]].unsigned_abs();
+    let across = vectorized.loops[ROOT].first().filter(|run| run.kind == AxisKind::Vector);
+    let is_walked = |run: &Run| matches!(run.kind, AxisKind::Serial(_));
+    let mut folded = vectorized.loops[1..].iter().flatten();
+    across.is_some_and(|run| stride(run) > 0)
+        && folded.any(|run| is_walked(run) && (1..SHORT_RUN).contains(&stride(run)))
 }
 
 /// Whether `operand` is the one to prefetch of those that cover much the same memory: the one that

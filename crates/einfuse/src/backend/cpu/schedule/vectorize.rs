@@ -4,7 +4,7 @@ use super::reach::Reach;
 use crate::backend::cpu::kernel::vector_bytes;
 use crate::backend::cpu::nest::AxisKind;
 use crate::graph::Fold;
-use crate::plan::{Job, LoopId, Mode, OperandId, ROOT, Reducer, ValueKind};
+use crate::plan::{Folded, Job, LoopId, Mode, OperandId, ROOT, Reducer, ValueKind};
 use crate::{Engine, Kind};
 
 /// The instructions that a core finishes in a cycle.
@@ -90,6 +90,7 @@ pub(super) fn cost(job: &Job, id: LoopId) -> f64 {
             {
                 1
             }
+            ValueKind::Fold(_, within, Folded::Elements(_, Some(_))) if within == id => 8,
             ValueKind::Fold(_, within, _) if within == id => 3,
             ValueKind::Apply(op, _) if needed[value] => op.cost(),
             ValueKind::Load(_) | ValueKind::Cast(_) if needed[value] => 1,

@@ -10,10 +10,13 @@ use fearless_simd::Level;
 use smallvec::SmallVec;
 
 use self::swizzle::Swizzle;
-use crate::plan::Mode;
+use crate::plan::{Job, Mode};
 
 /// From this length `memmove` beats a loop of vectors.
 const LONG_RUN_BYTES: usize = 16 << 10;
+
+/// A streamed column this long has few partial lines, so further modes may lengthen the rows.
+const STREAMED_COLUMN_BYTES: usize = 1024;
 
 /// Starting a plane costs as much as moving this many units one by one.
 const TINY_PLANE: usize = 48;
@@ -29,12 +32,22 @@ pub(super) struct Dimension {
     pub to: isize,
 }
 
+impl Dimension {
+    /// `None` if tiles have a single index of `mode`.
+    pub fn new(job: &Job, blocks: &[usize], mode: Mode, from: isize, to: isize) -> Option<Self> {
+        let (block, cut) = (blocks[mode], !job.extents[mode].is_multiple_of(blocks[mode]));
+        (block > 1).then_some(Self { mode, block, cut, from, to })
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Method {
     /// Long runs that are contiguous on both sides, by `memmove`, which need not read what it overwrites.
     Whole,
     /// Square blocks of this side, through registers: `a.T`.
     Transpose(usize),
+    /// As `Transpose`, with whole cache lines that go straight to memory.
+    Stream,
     /// Rows of 2 to 4 that touch, into long columns: pixels to colour planes.
     Deinterleave,
     /// Long rows into columns of 2 to 4 that touch: colour planes to pixels.
@@ -50,6 +63,8 @@ pub(super) enum Method {
 pub(super) enum Far {
     Source,
     Destination,
+    /// The source is prefetched, and the destination streamed if it can be.
+    Both,
 }
 
 pub(super) struct Transfer {
@@ -128,7 +143,12 @@ impl Transfer {
             };
         }
         let arranged = |mut all: Vec<Dimension>, stop| {
-            let rows = take_run(&mut all, first, stop, |d| d.to);
+            let mut rows = take_run(&mut all, first, stop, |d| d.to);
+            if far == Some(Far::Both) {
+                let needed =
+                    rows.iter().take_while(|d| d.to.unsigned_abs() < STREAMED_COLUMN_BYTES);
+                all.extend(rows.split_off(needed.count()));
+            }
             let first = fastest(&all, |d| d.from);
             let columns = take_run(&mut all, first, None, |d| d.from);
             Self::planes(unit, all, rows, columns, far)
@@ -188,6 +208,10 @@ impl Transfer {
             Method::Deinterleave
         } else if rows <= 4 && spacing(&self.column_starts) == Some(rows as isize * unit) {
             Method::Interleave
+        } else if self.far == Some(Far::Both)
+            && copy::can_stream(self.unit, rows, &self.column_starts)
+        {
+            Method::Stream
         } else {
             copy::widest_block(self.unit, rows.min(columns))
                 .map_or(Method::Gather, Method::Transpose)

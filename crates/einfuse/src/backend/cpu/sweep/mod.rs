@@ -58,13 +58,13 @@ fn blocks(job: &Job, width: usize, positions: usize) -> Vec<usize> {
     blocks
 }
 
-fn count_tiles(job: &Job, blocks: &[usize]) -> usize {
-    job.modes[ROOT].iter().map(|&mode| job.extents[mode].div_ceil(blocks[mode])).product()
-}
-
 impl Sweep {
     pub fn threads(&self, context: &Context) -> usize {
-        threads::worthwhile(context, self.cycles, count_tiles(&self.job, &self.blocks))
+        threads::worthwhile(
+            context,
+            self.cycles,
+            self.job.tiles(&self.blocks, &self.job.modes[ROOT]),
+        )
     }
 
     fn strides(&self, mode: Mode) -> Each<isize> {
@@ -73,7 +73,7 @@ impl Sweep {
 
     /// # Safety
     /// As [`Pass::run`](super::pass::Pass::run).
-    pub unsafe fn run(&self, buffers: &[*mut u8], context: &Context) -> Result<()> {
+    pub unsafe fn run(&self, buffers: &[*mut u8], context: Option<&Context>) -> Result<()> {
         let (job, modes) = (&self.job, &self.job.modes[ROOT]);
         let origins: Each<u64> =
             std::array::from_fn(|at| job.places.get(at).map_or(0, |place| origin(place, buffers)));
@@ -98,7 +98,7 @@ impl Sweep {
             }
             Ok(())
         };
-        threads::share(Some(context), self.cycles, count_tiles(job, &self.blocks), &work)
+        threads::share(context, self.cycles, job.tiles(&self.blocks, modes), &work)
     }
 
     /// Runs the kernel on each plane of a tile with these extents, of which `plane` is the first.

@@ -9,7 +9,7 @@ use std::num::Wrapping;
 use fearless_simd::{Level, dispatch};
 use num_complex::{Complex32, Complex64};
 
-use super::{Each, Kernel, Plane, Sweep, advance, blocks, count_tiles};
+use super::{Each, Kernel, Plane, Sweep, advance, blocks};
 use crate::graph::Fold;
 use crate::plan::{ALONG, Job, ROOT, SOURCE, Scan, TARGET};
 use crate::{DType, Layout, Result};
@@ -40,7 +40,8 @@ pub(in crate::backend::cpu) fn scans(
     layouts: &mut Vec<Layout>,
 ) -> Result<impl Iterator<Item = Sweep> + use<>> {
     let part = |Scan { job, .. }: &Scan| {
-        let (length, starved) = (job.trips(ALONG), count_tiles(job, &tiles(job)) < FEWEST_TILES);
+        let (length, starved) =
+            (job.trips(ALONG), job.tiles(&tiles(job), &job.modes[ROOT]) < FEWEST_TILES);
         (starved
             && length >= FEWEST_TILES * SHORTEST_PART
             && job.trips(ROOT) * length >= DIVIDED_ELEMENTS)

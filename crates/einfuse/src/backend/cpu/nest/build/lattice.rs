@@ -29,7 +29,7 @@ impl Lattice {
         let reach = stride * (lanes as isize - 1);
         let (least, most) = offsets.iter().fold((0, 0), |(a, b), &at| (at.min(a), at.max(b)));
         let origin = -least - reach.min(0);
-        let mut owners = vec![NO_LANE; (most - least + reach.abs()) as usize + 1];
+        let mut owners = vec![GAP; (most - least + reach.abs()) as usize + 1];
         for (index, offset) in (0..lanes).rev().flat_map(|i| offsets.iter().map(move |o| (i, o))) {
             owners[(origin + offset + stride * index as isize) as usize] = index as u8;
         }
@@ -55,7 +55,7 @@ impl Lattice {
 
     /// Evenly spaced places, of which those without an element may hold anything.
     fn places(&self, first: usize, spacing: usize) -> Vec<Option<usize>> {
-        let is_owned = |&place: &usize| self.owners.get(place).is_some_and(|&it| it != NO_LANE);
+        let is_owned = |&place: &usize| self.owners.get(place).is_some_and(|&it| it != GAP);
         (0..self.lanes).map(|lane| Some(first + lane * spacing).filter(is_owned)).collect()
     }
 }
@@ -133,14 +133,12 @@ impl<'b> Unrolling<'b> {
                 let (value, lane) = (*held)?;
                 Some((pair.iter().position(|it| it.id == value.id)? * self.lanes + lane) as u8)
             };
-            let picks: Box<[u8]> = lanes.iter().map(|it| number(it).unwrap_or(NO_LANE)).collect();
-            if picks.iter().zip(0..).all(|(&pick, at)| pick == at || pick == NO_LANE)
-                && other.is_none()
-            {
+            let picks: Box<[_]> = lanes.iter().map(number).collect();
+            if other.is_none() && picks.iter().zip(0..).all(|(pick, at)| pick.unwrap_or(at) == at) {
                 return so_far;
             }
             so_far = self.blocks.shuffle(Shuffle::Pick(picks.clone()), &pair);
-            for (at, _) in picks.iter().enumerate().filter(|(_, pick)| **pick != NO_LANE) {
+            for (at, _) in picks.iter().enumerate().filter(|(_, pick)| pick.is_some()) {
                 lanes[at] = Some((so_far, at));
             }
         }
