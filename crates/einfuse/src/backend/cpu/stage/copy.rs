@@ -109,13 +109,13 @@ impl Plane<'_> {
             }
             Method::Stream if vector_bytes() / unit <= rows.min(columns) => {
                 dispatch!(level, simd => match (unit, native_bytes(simd)) {
-                    (2, 32) => Some(self.stream::<_, u16x16<_>, 16>(simd)),
-                    (4, 32) => Some(self.stream::<_, u32x8<_>, 8>(simd)),
-                    (4, 64) => Some(self.stream::<_, u32x16<_>, 16>(simd)),
-                    (8, 32) => Some(self.stream::<_, u64x4<_>, 4>(simd)),
-                    (8, 64) => Some(self.stream::<_, u64x8<_>, 8>(simd)),
-                    _ => None,
-                })
+                    (2, 32) => self.stream::<_, u16x16<_>, 16>(simd),
+                    (4, 32) => self.stream::<_, u32x8<_>, 8>(simd),
+                    (4, 64) => self.stream::<_, u32x16<_>, 16>(simd),
+                    (8, 32) => self.stream::<_, u64x4<_>, 4>(simd),
+                    (8, 64) => self.stream::<_, u64x8<_>, 8>(simd),
+                    _ => unreachable!("no such block"), });
+                Some(())
             }
             Method::Deinterleave if rows < 2 || self.rows[1] == (columns * unit) as isize => {
                 dispatch!(level, _ => {

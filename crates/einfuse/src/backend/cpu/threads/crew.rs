@@ -1,40 +1,32 @@
 //! Keeps a caller's helpers awake between calls that follow one another closely.
 //!
-//! Waking a thread costs the caller as much as 100,000 cycles of work, and handing a team to one
+//! Waking a thread costs the caller as much as 100,000 cycles of work, and handing work to one
 //! that is watching costs next to nothing. So helpers are woken only once enough work has come in a
 //! row, and go back to their pool soon after it stops.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex};
-use std::thread::yield_now;
 use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, Yield};
 
-use super::Team;
+use super::team::{Team, Work};
+use crate::Result;
 
 /// The work in a row that pays for waking one more helper.
 const WAKING_CYCLES: f64 = 200_000.0;
-/// A helper waits for the next team half as long as it worked for the last, within these bounds. That
+/// A helper waits for the next call half as long as it worked for the last, within these bounds. That
 /// outlasts the caller's last tile, and a thread that slept often wakes on the caller's core.
 const PATIENCE: [Duration; 2] = [Duration::from_micros(100), Duration::from_millis(2)];
 /// How often a busy helper lets the pool's other jobs have their turn.
 const SHIFT: Duration = Duration::from_millis(20);
 
-/// Where one caller's helpers find its teams.
-#[derive(Default)]
-struct Board {
-    team: Mutex<Option<Arc<Team>>>,
-    posted: AtomicUsize,
-}
-
-#[derive(Default)]
 struct Crew {
     /// The address of the helpers' pool.
     pool: usize,
-    board: Arc<Board>,
+    team: Arc<Team>,
     /// Whether each helper is on its way or watching.
     on_duty: Vec<Arc<AtomicBool>>,
     /// When the last call ended, and the cycles of the calls in a row until then.
@@ -42,46 +34,45 @@ struct Crew {
 }
 
 thread_local! {
-    static CREW: RefCell<Crew> = RefCell::default();
+    /// Empty during a call, so that one from a signal handler gets a crew of its own.
+    static CREW: Cell<Option<Crew>> = const { Cell::new(None) };
 }
 
-/// Offers `team` to a helper for each share but the first. The result is for [`record`].
-pub(super) fn summon(pool: Option<&ThreadPool>, team: &Arc<Team>, cycles: f64) -> f64 {
-    let summon = |crew: &mut Crew| {
-        let address = pool.map_or(0, |pool| std::ptr::from_ref(pool).addr());
-        if crew.pool != address {
-            *crew = Crew { pool: address, ..Crew::default() };
-        }
-        let earlier = crew.streak.filter(|(ended, _)| ended.elapsed() < PATIENCE[0]);
-        let streak = cycles + earlier.map_or(0.0, |(_, cycles)| cycles);
-        // Never wait for long: after a fork, the lock's holder may not exist.
-        let slot =
-            (0..64).find_map(|_| crew.board.team.try_lock().inspect_err(|_| yield_now()).ok());
-        if let Some(mut slot) = slot {
-            *slot = Some(team.clone());
-        }
-        crew.board.posted.fetch_add(1, SeqCst);
-        let helpers = (team.shares.len() - 1).min((streak / WAKING_CYCLES) as usize);
-        crew.on_duty.resize_with(helpers.max(crew.on_duty.len()), Arc::default);
-        for (own, on_duty) in (1..=helpers).zip(&crew.on_duty) {
-            if !on_duty.swap(true, SeqCst) {
-                let (board, on_duty) = (crew.board.clone(), on_duty.clone());
-                let serve = move || board.serve(own, &on_duty);
-                match pool {
-                    Some(pool) => pool.spawn(serve),
-                    None => rayon::spawn(serve),
-                }
+/// Offers `work` to a helper for each share but the first, and does that one while `wanted` holds.
+pub(super) fn lead(
+    pool: Option<&ThreadPool>,
+    work: Work,
+    cycles: f64,
+    wanted: impl FnMut() -> bool,
+) -> Result<()> {
+    let address = pool.map_or(0, |pool| std::ptr::from_ref(pool).addr());
+    // A thread-local's destructor may find none.
+    let kept = CREW.try_with(Cell::take).ok().flatten();
+    let kept = kept.filter(|crew| crew.pool == address && crew.team.len() >= work.threads);
+    let mut crew = kept.unwrap_or_else(|| {
+        let threads = pool.map_or_else(rayon::current_num_threads, ThreadPool::current_num_threads);
+        let on_duty = (1..threads).map(|_| Arc::default()).collect();
+        Crew { pool: address, team: Arc::new(Team::new(threads)), on_duty, streak: None }
+    });
+    // SAFETY: this call has the crew to itself.
+    let open = unsafe { crew.team.open(work) };
+    let earlier = crew.streak.filter(|(ended, _)| ended.elapsed() < PATIENCE[0]);
+    let streak = cycles + earlier.map_or(0.0, |(_, cycles)| cycles);
+    let helpers = (work.threads - 1).min((streak / WAKING_CYCLES) as usize);
+    for (own, on_duty) in (1..=helpers).zip(&crew.on_duty) {
+        if !on_duty.swap(true, SeqCst) {
+            let (team, on_duty) = (crew.team.clone(), on_duty.clone());
+            let serve = move || serve(&team, own, &on_duty);
+            match pool {
+                Some(pool) => pool.spawn(serve),
+                None => rayon::spawn(serve),
             }
         }
-        streak
-    };
-    // A call from a thread-local's destructor goes without help.
-    CREW.try_with(|crew| summon(&mut crew.borrow_mut())).unwrap_or(0.0)
-}
-
-/// Notes that a call has ended.
-pub(super) fn record(streak: f64) {
-    let _ = CREW.try_with(|crew| crew.borrow_mut().streak = Some((Instant::now(), streak)));
+    }
+    let outcome = open.finish(wanted);
+    crew.streak = Some((Instant::now(), streak));
+    let _ = CREW.try_with(|slot| slot.set(Some(crew)));
+    outcome
 }
 
 /// Runs another of the pool's jobs, if one waits. False if this helper should then leave.
@@ -98,36 +89,31 @@ fn give_way() -> bool {
     found == Some(Yield::Idle)
 }
 
-impl Board {
-    fn serve(&self, own: usize, on_duty: &AtomicBool) {
-        let mut began = Instant::now();
-        let (mut seen, mut deadline) = (0, began + PATIENCE[0]);
-        loop {
-            let posted = self.posted.load(SeqCst);
-            if posted != seen {
-                let Ok(team) = self.team.try_lock().map(|team| team.clone()) else { continue };
-                seen = posted;
-                if let Some(team) = team.filter(|team| own < team.shares.len()) {
-                    let joined = Instant::now();
-                    team.help(own);
-                    let now = Instant::now();
-                    deadline =
-                        deadline.max(now + ((now - joined) / 2).clamp(PATIENCE[0], PATIENCE[1]));
-                }
-                continue;
+fn serve(team: &Team, own: usize, on_duty: &AtomicBool) {
+    let mut began = Instant::now();
+    let (mut seen, mut deadline) = (0, began + PATIENCE[0]);
+    loop {
+        let posted = team.posted.load(SeqCst);
+        if posted != seen {
+            seen = posted;
+            let joined = Instant::now();
+            if team.help(own) {
+                let now = Instant::now();
+                deadline = deadline.max(now + ((now - joined) / 2).clamp(PATIENCE[0], PATIENCE[1]));
             }
-            let is_wanted = Instant::now() < deadline;
-            if is_wanted && began.elapsed() < SHIFT {
-                std::hint::spin_loop();
-                continue;
-            }
-            on_duty.store(false, SeqCst);
-            // A caller that posted just now took this helper to be watching.
-            let stays = self.posted.load(SeqCst) != seen || is_wanted && give_way();
-            if !stays || on_duty.swap(true, SeqCst) {
-                return;
-            }
-            began = Instant::now();
+            continue;
         }
+        let is_wanted = Instant::now() < deadline;
+        if is_wanted && began.elapsed() < SHIFT {
+            std::hint::spin_loop();
+            continue;
+        }
+        on_duty.store(false, SeqCst);
+        // A caller that posted just now took this helper to be watching.
+        let stays = team.posted.load(SeqCst) != seen || is_wanted && give_way();
+        if !stays || on_duty.swap(true, SeqCst) {
+            return;
+        }
+        began = Instant::now();
     }
 }
