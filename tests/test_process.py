@@ -161,6 +161,9 @@ def test_fork_while_another_thread_computes():
         ("fastest", 2, "s[k] = sum[i,j](sin(a[i] * a[j] + b[k]))"),
         ("fastest", 2, "max[k](sum[i,j](sin(a[i] * a[j] + b[k])))"),
         ("fastest", 2, "m @ n"),
+        ("fastest", 2, "sum[i](max[j](sum[k](sin(c[i] * c[j] + c[k]))))"),
+        ("fastest", 1, "s[i] = max[j](min[k](sum[l](sin(b[i] * c[j] + c[k] * c[l]))))"),
+        ("interpreter", 2, "sum[i](max[j](sum[k](sin(c[i] * c[j] + c[k]))))"),
         ("interpreter", 2, "max[i,j](a[i] * a[j])"),
         ("reference", 1, "sum[i,j](a[i] * a[j] + 1)"),
     ],
@@ -175,7 +178,7 @@ def test_ctrl_c_stops_a_long_call(engine, threads, text):
         faulthandler.dump_traceback_later(8, exit=True)
         try:
             with ef.engine("{engine}"):
-                ef.evaluate("{text}", a=a, b=a[:2], m=m, n=m.T)
+                ef.evaluate("{text}", a=a, b=a[:2], c=a[:200_000], m=m, n=m.T)
         except KeyboardInterrupt:
             print(ef.sum(a) == a.size)
     """
@@ -203,6 +206,40 @@ def test_a_refused_temporary_comes_before_any_write(second):
             print(a.sum())
     """
     assert run_script(script) == "0.0"
+
+
+@on_linux
+@pytest.mark.parametrize("term", ["m.T", "m.T @ m"])
+def test_refused_scratch_memory_comes_before_any_write(term):
+    script = f"""
+        import resource, threading
+        a, b, m = np.zeros(5), np.zeros((1200, 1200)), np.ones((1200, 1200))[:, ::-1]
+        def update():
+            ef.evaluate("a += 1; b += {term}", a=a, b=b, m=m)
+        def without_memory():
+            ef.release_memory()
+            size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+            resource.setrlimit(resource.RLIMIT_AS, (size, -1))
+            try:
+                update()
+            except MemoryError:
+                print(a.max(), b.max() / b[0, 0])
+        update()
+        threading.Thread(target=without_memory).start()
+    """
+    assert run_script(script, EINFUSE_NUM_THREADS="2") == "1.0 1.0"
+
+
+@pytest.mark.parametrize("engine", ["fastest", "reference"])
+@pytest.mark.parametrize("dtype", ["?", "f2", ">i4", "c16"])
+def test_a_bad_index_undoes_the_updates_of_operands_that_overlap(engine, dtype):
+    memory = np.arange(96 * 16, dtype="u1").view(dtype)[:96].reshape(8, 12)
+    memory.view("u1")[1, 4:6] = 1, 0x7C  # A signalling NaN in float16.
+    before, out = memory.tobytes(), np.zeros((8, 3), dtype)
+    text = "a *= a; b += a; return a, take(b, i, axis=1)"
+    with ef.engine(engine), pytest.raises(IndexError, match="index 9"):
+        ef.evaluate(text, a=memory[:, 2:7], b=memory[::-1, :10:2], i=[0, 9, 1], out=(None, out))
+    assert memory.tobytes() == before and not out.any()
 
 
 @on_linux

@@ -115,12 +115,4 @@ impl Executable {
         // SAFETY: the caller's promise, and buffered passes write only after they have read.
         unsafe { self.passes_for(pointers, context.engine)?.run(pointers, params, context) }
     }
-
-    /// Fails, and writes nothing, if a run of the CPU's passes would find no memory for a temporary.
-    pub fn rehearse(&self, pointers: &[*mut u8], context: &Context) -> Result<()> {
-        if context.stream.is_some() || context.engine == Engine::Reference {
-            return Ok(());
-        }
-        self.passes_for(pointers, context.engine)?.rehearse(pointers, context)
-    }
 }

@@ -1,6 +1,6 @@
 //! Element-wise functions, reductions and products, as methods.
 
-use super::{Expr, Kind};
+use super::{Action, Expr};
 use crate::{Axes, AxisOp, DType, Labels, Product, ReduceOptions, Reduction, Tensor, View};
 
 /// A method for each op, with the arguments that follow `self`.
@@ -38,15 +38,12 @@ macro_rules! reductions {
 pub trait Expression<'a>: Into<Expr<'a>> {
     /// Labels the axes. Labelled values are matched by label, and a repeat takes the diagonal.
     fn at(self, labels: impl Into<Labels>) -> Expr<'a> {
-        let labels = labels.into();
-        Expr::step(vec![self.into()], move |builder, args| {
-            Ok(builder.label(args[0], labels.clone()))
-        })
+        self.into().then(Action::Label(labels.into()))
     }
 
     /// Converts to `dtype`. Floats saturate into integers.
     fn cast(self, dtype: DType) -> Expr<'a> {
-        Expr::step(vec![self.into()], move |builder, args| Ok(builder.cast(args[0], dtype)))
+        self.into().then(Action::Cast(dtype))
     }
 
     /// NumPy's `where`: `chosen` where this is true, else `otherwise`.
@@ -69,7 +66,7 @@ pub trait Expression<'a>: Into<Expr<'a>> {
     fn reduce(self, reduction: &str, axes: impl Into<Axes>) -> Expr<'a> {
         let options = ReduceOptions { axes: axes.into(), ..Default::default() };
         match Reduction::named(reduction) {
-            Ok(reduction) => Expr::new(Kind::Reduce(reduction, options), vec![self.into()]),
+            Ok(reduction) => self.into().then(Action::Reduce(reduction, options)),
             Err(error) => Expr::failed(error),
         }
     }

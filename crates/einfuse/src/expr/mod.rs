@@ -1,6 +1,7 @@
 //! Expressions that Rust's operators and methods build.
 
 mod methods;
+mod node;
 mod operators;
 mod target;
 mod translate;
@@ -9,13 +10,15 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use methods::Expression;
+use node::{Action, Args, Node};
 pub use target::{Target, Update};
 use translate::Translation;
 
+use crate::program::Results;
 use crate::tensor::transform_methods;
-use crate::{Axes, Builder, Casting, Context, DType, Element, Error, ErrorKind, Index, Labels, Op};
+use crate::{Axes, Casting, Context, DType, Element, Error, ErrorKind, Index, Labels, Op};
 use crate::{AxisOp, Transform, View, ViewMut};
-use crate::{Product, ReduceOptions, Reduction, Result, Scalar, Subscripts, Tensor, Term};
+use crate::{Product, ReduceOptions, Result, Scalar, Subscripts, Tensor};
 
 /// A computation that has not run yet. [`eval`](Self::eval) fuses and runs it, and reports any
 /// error in it. Most methods come from [`Expression`].
@@ -40,66 +43,44 @@ use crate::{Product, ReduceOptions, Reduction, Result, Scalar, Subscripts, Tenso
 /// ```
 #[derive(Clone)]
 #[must_use = "an expression does nothing until it is evaluated"]
-pub struct Expr<'a>(Arc<Node<'a>>);
+pub struct Expr<'a>(Value<'a>);
 
-struct Node<'a> {
-    kind: Kind<'a>,
-    args: Vec<Expr<'a>>,
-}
-
-type Emit = dyn Fn(&mut Builder, &[Term]) -> Result<Term> + Send + Sync;
-
-enum Kind<'a> {
-    View(View<'a>),
+#[derive(Clone)]
+enum Value<'a> {
     Scalar(Scalar),
+    Tensor(&'a Tensor),
+    View(Arc<View<'a>>),
     /// The value that an update replaces.
     Old,
-    /// Of the first argument. A second is its `ddof`.
-    Reduce(Reduction, ReduceOptions),
-    Step(Box<Emit>),
-}
-
-impl Drop for Node<'_> {
-    // A loop, because recursion would overflow the stack on a long chain.
-    fn drop(&mut self) {
-        while let Some(arg) = self.args.pop() {
-            if let Some(mut node) = Arc::into_inner(arg.0) {
-                self.args.append(&mut node.args);
-            }
-        }
-    }
+    Failed(Error),
+    Node(Arc<Node<'a>>),
 }
 
 impl<'a> Expr<'a> {
-    fn new(kind: Kind<'a>, args: Vec<Self>) -> Self {
-        Self(Arc::new(Node { kind, args }))
+    #[inline]
+    fn new(action: Action, args: Args<'a>) -> Self {
+        Self(Value::Node(Arc::new(Node::new(action, args))))
     }
 
-    fn step(
-        args: Vec<Self>,
-        emit: impl Fn(&mut Builder, &[Term]) -> Result<Term> + Send + Sync + 'static,
-    ) -> Self {
-        Self::new(Kind::Step(Box::new(emit)), args)
+    fn then(self, action: Action) -> Self {
+        Self::new(action, Args::One(self))
     }
 
     pub(crate) fn failed(error: Error) -> Self {
-        Self::step(Vec::new(), move |_, _| Err(error.clone()))
+        Self(Value::Failed(error))
     }
 
     /// The op with this name, on its operands and then its parameters.
     pub fn apply(op: &str, args: impl IntoIterator<Item = Self>) -> Self {
         match Op::named(op) {
-            Ok(op) => {
-                Self::step(args.into_iter().collect(), move |it, args| Ok(it.apply(op, args, None)))
-            }
+            Ok(op) => Self::new(Action::Apply(op), args.into_iter().collect()),
             Err(error) => Self::failed(error),
         }
     }
 
     /// A sum of products, in the factors' common dtype.
     pub fn product(product: Product, factors: impl IntoIterator<Item = impl Into<Self>>) -> Self {
-        let factors = factors.into_iter().map(Into::into).collect();
-        Self::step(factors, move |builder, args| Ok(builder.product(product.clone(), args, None)))
+        Self::new(Action::Product(product), factors.into_iter().map(Into::into).collect())
     }
 
     /// A scan, gather or join. Without an axis, the values are flattened.
@@ -108,15 +89,12 @@ impl<'a> Expr<'a> {
         values: impl IntoIterator<Item = impl Into<Self>>,
         axis: Option<isize>,
     ) -> Self {
-        let values = values.into_iter().map(Into::into).collect();
-        Self::step(values, move |builder, args| Ok(builder.along(op, args, axis)))
+        Self::new(Action::Along(op, axis), values.into_iter().map(Into::into).collect())
     }
 
     /// A view of the value. It is not computed where the view does not look.
     pub fn transform(self, transform: Transform) -> Self {
-        Self::step(vec![self], move |builder, args| {
-            Ok(builder.transform(args[0], transform.clone()))
-        })
+        self.then(Action::Transform(transform))
     }
 
     transform_methods!(Self);
@@ -128,8 +106,7 @@ impl<'a> Expr<'a> {
 
     /// Puts the axes of a labelled value in this order, and drops the labels.
     pub fn arrange(self, labels: impl Into<Labels>) -> Self {
-        let labels = labels.into();
-        Self::step(vec![self], move |builder, args| Ok(builder.arrange(args[0], labels.clone())))
+        self.then(Action::Arrange(labels.into()))
     }
 
     /// Keeps the axes of the reduction before it, with extent 1.
@@ -148,15 +125,14 @@ impl<'a> Expr<'a> {
     }
 
     fn amend(self, method: &str, change: impl FnOnce(&mut ReduceOptions, &mut Vec<Self>)) -> Self {
-        let Kind::Reduce(reduction, options) = &self.0.kind else {
-            return Self::failed(Error::new(
-                ErrorKind::Value,
-                format!("`{method}` must follow a reduction"),
-            ));
-        };
-        let (mut options, mut args) = (options.clone(), self.0.args.clone());
-        change(&mut options, &mut args);
-        Self::new(Kind::Reduce(*reduction, options), args)
+        if let Value::Node(node) = &self.0
+            && let Action::Reduce(reduction, options) = &node.action
+        {
+            let (mut options, mut args) = (options.clone(), node.args().to_vec());
+            change(&mut options, &mut args);
+            return Self::new(Action::Reduce(*reduction, options), Args::Many(args));
+        }
+        Self::failed(Error::new(ErrorKind::Value, format!("`{method}` must follow a reduction")))
     }
 
     /// Computes the value. Its axes lie in memory in the order that its operands' do.
@@ -171,7 +147,7 @@ impl<'a> Expr<'a> {
 
     /// As [`eval`](Self::eval), with a choice of engine and threads.
     pub fn eval_with(self, context: &Context) -> Result<Tensor> {
-        Ok(Translation::of(&[self], Casting::SameKind)?.run(&mut [], context)?.remove(0))
+        Ok(evaluate(std::slice::from_ref(&self), &mut [], context)?.pop().expect("one result"))
     }
 
     /// Computes the value into `out`, cast `same_kind`.
@@ -181,8 +157,12 @@ impl<'a> Expr<'a> {
 
     /// The passes, loop order, tiles, threads, back end and bytes moved of an evaluation.
     pub fn explain(&self) -> Result<String> {
-        Translation::of(std::slice::from_ref(self), Casting::SameKind)?.explain()
+        Translation::default().add_results(std::slice::from_ref(self), Casting::SameKind)?.explain()
     }
+}
+
+fn evaluate(values: &[Expr], outs: &mut [ViewMut], context: &Context) -> Result<Results> {
+    Translation::default().add_results(values, Casting::SameKind)?.run(outs, context)
 }
 
 /// Computes several values together, so that they share their reads and their common parts.
@@ -196,7 +176,7 @@ impl<'a> Expr<'a> {
 /// # Ok::<(), einfuse::Error>(())
 /// ```
 pub fn eval_all<const N: usize>(values: [Expr; N]) -> Result<[Tensor; N]> {
-    let results = Translation::of(&values, Casting::SameKind)?.run(&mut [], &Context::default())?;
+    let results = evaluate(&values, &mut [], &Context::default())?.into_vec();
     Ok(results.try_into().expect("a result for each value"))
 }
 
@@ -205,7 +185,7 @@ pub fn eval_all_into(values: &[Expr], outs: &mut [ViewMut], context: &Context) -
     if values.len() != outs.len() {
         crate::error::bail!(Value, "{} values cannot go to {} views", values.len(), outs.len());
     }
-    Translation::of(values, Casting::SameKind)?.run(outs, context).map(drop)
+    evaluate(values, outs, context).map(drop)
 }
 
 /// NumPy's `einsum`. Many operands are multiplied in pairs, in an order that suits their extents.
@@ -252,6 +232,7 @@ pub fn stack<'a>(values: impl IntoIterator<Item = impl Into<Expr<'a>>>, axis: is
 macro_rules! expr_from {
     ($($from:ty: $value:ident => $expr:expr;)*) => {$(
         impl<'a> From<$from> for Expr<'a> {
+            #[inline]
             fn from($value: $from) -> Self {
                 $expr
             }
@@ -260,10 +241,10 @@ macro_rules! expr_from {
 }
 
 expr_from! {
-    View<'a>: view => Self::new(Kind::View(view), Vec::new());
-    Scalar: scalar => Self::new(Kind::Scalar(scalar), Vec::new());
+    View<'a>: view => Self(Value::View(Arc::new(view)));
+    Scalar: scalar => Self(Value::Scalar(scalar));
     &View<'a>: view => view.clone().into();
-    &'a Tensor: tensor => tensor.view().into();
+    &'a Tensor: tensor => Self(Value::Tensor(tensor));
     &Expr<'a>: expr => expr.clone();
 }
 

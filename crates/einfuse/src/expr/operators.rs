@@ -2,11 +2,11 @@
 
 use std::ops;
 
-use super::Expr;
+use super::{Action, Args, Expr};
 use crate::{Complex32, Complex64, Operator, Scalar, Tensor, View, bf16, f16};
 
-pub(super) fn operate(operator: Operator, args: Vec<Expr>) -> Expr {
-    Expr::step(args, move |builder, args| Ok(builder.rust_operator(operator, args)))
+pub(super) fn operate<'a>(operator: Operator, left: Expr<'a>, right: Expr<'a>) -> Expr<'a> {
+    Expr::new(Action::Operator(operator), Args::Two([left, right]))
 }
 
 macro_rules! binary {
@@ -18,7 +18,7 @@ macro_rules! binary {
             type Output = Expr<'a>;
 
             fn $method(self, right: R) -> Expr<'a> {
-                operate(Operator::$operator, vec![self.into(), right.into()])
+                operate(Operator::$operator, self.into(), right.into())
             }
         }
 
@@ -31,7 +31,7 @@ macro_rules! binary {
 
             #[inline]
             fn $method(self, right: $tensor) -> Expr<'a> {
-                operate(Operator::$operator, vec![self.into(), right.into()])
+                operate(Operator::$operator, self.into(), right.into())
             }
         }
     )*};
@@ -59,7 +59,7 @@ macro_rules! unary {
             type Output = Expr<'a>;
 
             fn $method(self) -> Expr<'a> {
-                operate(Operator::$operator, vec![self.into()])
+                Expr::from(self).then(Action::Operator(Operator::$operator))
             }
         }
     )*};

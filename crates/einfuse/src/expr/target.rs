@@ -1,7 +1,7 @@
 //! Writing expressions to tensors in place.
 
 use super::operators::operate;
-use super::{Expr, Expression, Kind, Translation};
+use super::{Expr, Expression, Translation, Value};
 use crate::{Casting, Context, Labels, Operator, Result, Tensor, ViewMut};
 
 /// A tensor to write to, whose axes may have labels. See [`Update::at_mut`].
@@ -15,7 +15,7 @@ macro_rules! in_place {
     ($($name:ident $operator:ident $symbol:literal,)*) => {$(
         #[doc = concat!("`self ", $symbol, " value`, where `value` broadcasts.")]
         fn $name<'v>(&mut self, value: impl Into<Expr<'v>>) -> Result<()> {
-            self.update(|old| operate(Operator::$operator, vec![old, value.into()]))
+            self.update(|old| operate(Operator::$operator, old, value.into()))
         }
     )*};
 }
@@ -50,10 +50,13 @@ pub trait Update {
 
     /// Writes a function of the old value, cast `same_kind`, as if all of that were read first.
     fn update<'v>(&mut self, function: impl FnOnce(Expr<'v>) -> Expr<'v>) -> Result<()> {
-        let Target { view, labels } = self.target();
-        let old = labels.iter().cloned().fold(Expr::new(Kind::Old, Vec::new()), Expr::at);
+        let Target { mut view, labels } = self.target();
+        let old = labels.iter().cloned().fold(Expr(Value::Old), Expr::at);
         let value = arranged(function(old), labels);
-        Translation::update(view, &value)?.run(&mut [], &Context::default()).map(drop)
+        Translation::default()
+            .add_update(&mut view, &value)?
+            .run(&mut [], &Context::default())
+            .map(drop)
     }
 
     in_place! {
@@ -70,13 +73,15 @@ fn arranged(value: Expr, labels: Option<Labels>) -> Expr {
 }
 
 fn assign(view: &mut ViewMut, value: Expr) -> Result<()> {
-    let translation = Translation::of(std::slice::from_ref(&value), Casting::Free)?;
+    let mut translation = Translation::default();
+    translation.add_results(std::slice::from_ref(&value), Casting::Free)?;
     let context = &Context::default();
     if !translation.reads_beyond(view.device()) {
         return translation.run(std::slice::from_mut(view), context).map(drop);
     }
-    match &value.0.kind {
-        Kind::View(source) => view.transfer(source, context),
+    match &value.0 {
+        Value::Tensor(source) => view.transfer(&source.view(), context),
+        Value::View(source) => view.transfer(source, context),
         _ => view.transfer(&translation.run(&mut [], context)?[0].view(), context),
     }
 }

@@ -1,5 +1,6 @@
 //! Work on scalars alone, which runs once a call, and the facts about them that a graph relies on.
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::NodeKind;
@@ -58,6 +59,7 @@ pub(crate) struct ScalarTape {
     entries: Vec<Entry>,
     answers: Vec<(ScalarId, ScalarTest, bool)>,
     params: Vec<(ScalarId, DType)>,
+    positions: FxHashMap<(ScalarId, DType), usize>,
 }
 
 pub(crate) type Params = SmallVec<[Bits; 8]>;
@@ -114,8 +116,7 @@ impl ScalarTape {
         if self.is_literal(scalar) {
             return Ok(NodeKind::Const(bits));
         }
-        let known = self.params.iter().position(|&param| param == (scalar, dtype));
-        Ok(NodeKind::Param(known.unwrap_or_else(|| {
+        Ok(NodeKind::Param(*self.positions.entry((scalar, dtype)).or_insert_with(|| {
             self.params.push((scalar, dtype));
             self.params.len() - 1
         })))

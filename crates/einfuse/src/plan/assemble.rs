@@ -1,6 +1,7 @@
 //! Builds the jobs that fusion has decided on.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::draft::{Draft, Site};
 use super::fusion::{Fusion, Need, Source};
@@ -14,11 +15,13 @@ use crate::{DType, Kind, Layout, Scalar};
 /// about the 16 in a row of NumPy's pairwise sum.
 const PLAIN_SUM_TERMS: usize = 64;
 
+type Values = SmallVec<[ValueId; 2]>;
+
 /// One job for each draft.
 pub(super) fn jobs(fusion: &Fusion) -> Result<Vec<Task>> {
     let mut jobs: Vec<_> = fusion.drafts.iter().map(Assembly::new).collect();
     // The value of each need of each node.
-    let mut values: Vec<Vec<ValueId>> = Vec::new();
+    let mut values: Vec<Values> = Vec::new();
     for (node, needs) in fusion.needs.iter().enumerate() {
         let assemble = |need: &Need| jobs[need.job].node(fusion, node, need, &values);
         let own = needs.iter().map(assemble).collect::<Result<_>>()?;
@@ -31,7 +34,7 @@ pub(super) fn jobs(fusion: &Fusion) -> Result<Vec<Task>> {
         let (index, piece) =
             (index::identity(&draft.shape), index::piece(&draft.shape, &draft.origin));
         for &(node, buffer) in &draft.outputs {
-            let own = fusion.needs[node].iter().position(|n| n.job == id && n.index == index);
+            let own = fusion.find_need(node, id, &index);
             let operand = assembly.access(buffer, &fusion.layouts[buffer], &piece, true);
             let value = values[node][own.expect("a job needs its outputs")];
             assembly.job.body.stores.push(Store::Element(value, operand));
@@ -80,7 +83,7 @@ impl Assembly {
         fusion: &Fusion,
         node: NodeId,
         need: &Need,
-        values: &[Vec<ValueId>],
+        values: &[Values],
     ) -> Result<ValueId> {
         let graph = fusion.graph;
         let mut load = |buffer: usize| {

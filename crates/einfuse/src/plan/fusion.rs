@@ -3,10 +3,11 @@
 //! It walks from the outputs to the inputs. On reaching a node it knows every index at which a job
 //! needs it, and either passes those needs on to the arguments or gives the node a job of its own.
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::Limits;
-use super::draft::{Draft, DraftId, Request, ScopeId, Site};
+use super::draft::{Draft, DraftId, ScopeId, Site};
 use super::index::{self, Index};
 use super::order::Orders;
 use super::stored::{Home, Storage};
@@ -14,21 +15,10 @@ use crate::graph::{Graph, NodeId, NodeKind};
 use crate::tensor::{Affine, Shape};
 use crate::{Layout, Result};
 
-/// Vector instructions from which a broadcast value is worth computing only once.
-const COSTLY: usize = 5;
-/// Vector instructions that a pass through memory is worth.
-const PASS_COST: usize = 40;
-/// Element instructions that the start of another job is worth.
-const JOB_COST: f64 = 50_000.0;
-/// Bounds the memory that is spent on values which could also be recomputed.
-const SPARE_BYTES: f64 = (1 << 20) as f64;
-/// A fold may be repeated this often for free: back ends unroll so short a mode and share the work.
-const UNROLLED_REPEATS: f64 = 4.0;
-/// A fold is repeated up to this often rather than stored, if it is larger than every operand.
-const TOLERATED_REPEATS: f64 = 16.0;
-
-/// A product with more elements than this, and than every operand, runs fused rather than be stored.
-const HUGE_PRODUCT: f64 = (1 << 26) as f64;
+/// So many needs of a node are searched faster than they are hashed.
+const FEW_NEEDS: usize = 4;
+/// Bounds the search for whether one job waits for another; past it the answer is yes.
+const PROBED_JOBS: usize = 256;
 
 /// One index at which a job needs a node.
 pub(super) struct Need {
@@ -50,15 +40,21 @@ pub(super) struct Fusion<'a> {
     /// The graph's buffers, then the temporaries.
     pub layouts: Vec<Layout>,
     pub drafts: Vec<Draft>,
-    pub needs: Vec<Vec<Need>>,
+    pub needs: Vec<SmallVec<[Need; 1]>>,
+    /// The position of each need after the first few of its node.
+    later_needs: FxHashMap<(NodeId, DraftId, Index), usize>,
+    /// The job for the outputs of each shape.
+    output_jobs: FxHashMap<Shape, DraftId>,
     /// The memory that each [stored](NodeKind::is_stored) node is to end up in.
     pub homes: Vec<Vec<Home>>,
     pub orders: &'a Orders,
-    limits: &'a Limits,
+    pub limits: &'a Limits,
+    /// The most elements in a buffer of the caller's.
+    pub largest: usize,
     /// The instructions of each node with everything under it, down to loads and folds.
-    costs: Vec<usize>,
+    pub costs: Vec<usize>,
     /// How many reductions deep each node is.
-    depths: Vec<usize>,
+    pub depths: Vec<usize>,
     /// The nodes that a reshape above them needs stored row-major.
     reshaped: Vec<bool>,
 }
@@ -86,10 +82,22 @@ impl<'a> Fusion<'a> {
             costs.push(cost);
             depths.push(depth);
         }
-        let needs = graph.nodes().iter().map(|_| Vec::new()).collect();
-        let reshaped = vec![false; graph.nodes().len()];
-        let (drafts, homes) = (Vec::new(), vec![Vec::new(); graph.nodes().len()]);
-        Self { graph, layouts, drafts, needs, homes, orders, limits, costs, depths, reshaped }
+        let sizes = graph.buffers().iter().map(|buffer| buffer.shape.iter().product());
+        Self {
+            graph,
+            layouts,
+            drafts: Vec::new(),
+            needs: graph.nodes().iter().map(|_| SmallVec::new()).collect(),
+            later_needs: FxHashMap::default(),
+            output_jobs: FxHashMap::default(),
+            homes: vec![Vec::new(); costs.len()],
+            orders,
+            limits,
+            largest: sizes.max().unwrap_or(0),
+            reshaped: vec![false; costs.len()],
+            costs,
+            depths,
+        }
     }
 
     /// Adds an output of the graph. Those of one shape share a job.
@@ -97,8 +105,9 @@ impl<'a> Fusion<'a> {
         if let Some(stored) = self.stored_node(node, buffer) {
             return self.homes[stored].push(Home::whole(buffer, Vec::new()));
         }
-        let shared = self.drafts.iter().position(|draft| draft.shape == self.graph[node].shape);
-        self.add_store(shared, node, buffer);
+        let shape = &self.graph[node].shape;
+        let job = self.add_store(self.output_jobs.get(shape).copied(), node, buffer);
+        self.output_jobs.insert(shape.clone(), job);
     }
 
     pub(super) fn add_store(
@@ -119,19 +128,27 @@ impl<'a> Fusion<'a> {
         job
     }
 
+    /// The position among the needs of `node` of the one with this job and index.
+    pub fn find_need(&self, node: NodeId, job: DraftId, index: &Index) -> Option<usize> {
+        let needs = &self.needs[node];
+        match needs.iter().take(FEW_NEEDS).position(|it| it.job == job && it.index == *index) {
+            None if needs.len() > FEW_NEEDS => {
+                self.later_needs.get(&(node, job, index.clone())).copied()
+            }
+            found => found,
+        }
+    }
+
     fn need(&mut self, node: NodeId, job: DraftId, index: Index, overruns: bool) -> usize {
-        let needs = &mut self.needs[node];
-        let known = needs.iter().rposition(|need| need.job == job && need.index == index);
-        let at = known.unwrap_or_else(|| {
-            needs.push(Need {
-                job,
-                index,
-                overruns,
-                source: Source::Inline([].into_iter().collect(), None),
-            });
-            needs.len() - 1
+        let at = self.find_need(node, job, &index).unwrap_or_else(|| {
+            let (at, source) = (self.needs[node].len(), Source::Inline(SmallVec::new(), None));
+            if at >= FEW_NEEDS {
+                self.later_needs.insert((node, job, index.clone()), at);
+            }
+            self.needs[node].push(Need { job, index, overruns, source });
+            at
         });
-        needs[at].overruns |= overruns;
+        self.needs[node][at].overruns |= overruns;
         at
     }
 
@@ -156,95 +173,6 @@ impl<'a> Fusion<'a> {
             self.pass_needs_down(node);
         }
         Ok(())
-    }
-
-    fn len(&self, node: NodeId) -> f64 {
-        self.graph[node].shape.iter().map(|&extent| extent as f64).product()
-    }
-
-    /// Whether `node` has more elements than `least`, and than any buffer of the caller's.
-    fn is_huge(&self, node: NodeId, least: f64) -> bool {
-        let sizes = self.graph.buffers().iter().map(|buffer| buffer.shape.iter().product());
-        self.len(node) > (sizes.max().unwrap_or(0usize) as f64).max(least)
-    }
-
-    fn is_cheap_to_repeat(&mut self, node: NodeId) -> bool {
-        let (cost, len) = (self.costs[node], self.len(node));
-        if cost < COSTLY {
-            return true;
-        }
-        let small = len * self.graph[node].dtype.size() as f64 <= SPARE_BYTES;
-        let (needs, fits) = (&self.needs[node], !self.is_huge(node, 0.0));
-        let mut sites = SmallVec::<[_; 8]>::new();
-        for Need { job, index, .. } in needs {
-            let draft = &mut self.drafts[*job];
-            if self.depths[node] > 0 {
-                draft.hoist(index, self.limits);
-            }
-            let site = draft.site(index);
-            let trips = draft.trips(site);
-            // A large temporary is written and read back, which is two passes.
-            let pays =
-                small || (fits && (trips / len - 1.0) * cost as f64 >= 2.0 * PASS_COST as f64);
-            if pays && trips >= 3.0 * len && trips * cost as f64 >= JOB_COST {
-                return false;
-            }
-            sites.push((*job, site));
-        }
-        // Reads in different loops of one job recompute from cache, which a temporary would not beat.
-        let repeats = |(at, site): (usize, &(DraftId, Site))| {
-            sites[..at].contains(site) || site.0 != sites[0].0
-        };
-        sites.iter().enumerate().filter(|&site| repeats(site)).count().saturating_mul(cost)
-            < PASS_COST
-            && (sites.len() <= 4 || cost < PASS_COST)
-    }
-
-    fn request(&self, node: NodeId) -> Option<Request> {
-        let NodeKind::Reduce(_, arg, axes) = self.graph[node].kind else { return None };
-        let shape = &self.graph[arg].shape;
-        let folded = |axis: &usize| axes >> axis & 1 == 1 && shape[*axis] != 1;
-        let extents: Shape = (0..shape.len()).filter(folded).map(|axis| shape[axis]).collect();
-        let fastest = self.orders.of(arg).into_iter().find(|&axis| shape[axis] > 1);
-        let contiguous = fastest.as_ref().is_some_and(folded);
-        let is_product = !self.is_huge(node, HUGE_PRODUCT)
-            && super::product::is_large(self.graph, self.orders, node, self.limits);
-        (!extents.contains(&0)).then_some(Request {
-            depth: self.depths[node],
-            extents,
-            contiguous,
-            is_product,
-        })
-    }
-
-    /// Finds a loop for each need of a fold. False if it is better stored.
-    fn place_folds(&mut self, node: NodeId) -> bool {
-        let Some(request) = self.request(node) else { return true };
-        let huge = self.is_huge(node, SPARE_BYTES) && !request.is_product;
-        let repeats = match huge {
-            true => TOLERATED_REPEATS,
-            false if request.is_product => 1.0,
-            false => UNROLLED_REPEATS,
-        };
-        let (mut trips, mut reach) = (0.0, 0.0f64);
-        for Need { job, index, .. } in &self.needs[node] {
-            let draft = &mut self.drafts[*job];
-            if !request.is_product {
-                draft.hoist(index, self.limits);
-            }
-            trips += draft.trips(draft.site(index));
-            reach = reach.max(draft.reach(index));
-        }
-        let short = request.extents.iter().map(|&n| n as f64).product::<f64>() <= UNROLLED_REPEATS;
-        if trips > reach * repeats || (self.needs[node].len() > 1 && !short && !huge) {
-            return false;
-        }
-        self.needs[node].iter_mut().all(|need| {
-            let draft = &mut self.drafts[need.job];
-            let scope = draft.scope(draft.site(&need.index), &request, self.limits);
-            need.source = Source::Inline(SmallVec::new(), scope);
-            scope.is_some()
-        })
     }
 
     /// Serves the needs of `node` from a new temporary, if any can be.
@@ -306,13 +234,16 @@ impl<'a> Fusion<'a> {
     }
 
     fn leads_to(&self, from: &[DraftId], job: DraftId) -> bool {
-        let (mut pending, mut seen) = (from.to_vec(), vec![false; self.drafts.len()]);
-        while let Some(next) = pending.pop().filter(|_| !seen[job]) {
-            if !std::mem::replace(&mut seen[next], true) {
-                pending.extend(&self.drafts[next].readers);
+        let (mut pending, mut seen) = (vec![from], FxHashSet::default());
+        while let Some(readers) = pending.pop() {
+            for &next in readers {
+                if next == job || seen.len() > PROBED_JOBS {
+                    return true;
+                }
+                pending.extend(seen.insert(next).then_some(&self.drafts[next].readers[..]));
             }
         }
-        seen[job]
+        false
     }
 
     fn pass_needs_down(&mut self, node: NodeId) {

@@ -9,6 +9,7 @@ mod job;
 mod modes;
 mod order;
 mod product;
+mod repeat;
 mod stored;
 mod sweep;
 
@@ -112,10 +113,8 @@ impl Jobs {
                 continue;
             }
             if buffered && about.placement == Placement::Given {
-                let mut order: Vec<usize> = (0..about.shape.len()).collect();
-                order.sort_by_key(|&axis| layouts[buffer].byte_strides()[axis].unsigned_abs());
                 copies.push((fusion.layouts.len(), buffer));
-                fusion.layouts.push(Layout::dense(about.dtype, &about.shape, order)?);
+                fusion.layouts.push(layouts[buffer].packed()?);
                 fusion.add_output(node, fusion.layouts.len() - 1);
             } else {
                 fusion.add_output(node, buffer);

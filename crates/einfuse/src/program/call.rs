@@ -5,11 +5,11 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::Program;
-use super::bind::{self, Binding, Slot, Stage};
+use super::bind::Binding;
 use crate::error::bail;
 use crate::graph::Params;
-use crate::tensor::overlap::may_overlap;
-use crate::{Buffer, Context, DType, Layout, LayoutRef, Result, Scalar};
+
+use crate::{Context, DType, Layout, LayoutRef, Result, Scalar};
 
 /// What a plan knows of an operand.
 #[derive(Clone, Copy, Debug)]
@@ -58,9 +58,9 @@ pub(super) type Pointers = SmallVec<[*mut u8; 12]>;
 /// # Ok::<(), einfuse::Error>(())
 /// ```
 pub struct Call<'p> {
-    program: &'p Program,
+    pub(super) program: &'p Program,
     pub(super) binding: Arc<Binding>,
-    scalars: Scalars,
+    pub(super) scalars: Scalars,
     pub(super) params: Params,
 }
 
@@ -165,7 +165,7 @@ impl<'p> Call<'p> {
     /// Those of results and updated operands are writable, and nothing else reads through them.
     #[inline]
     pub unsafe fn run(&self, pointers: &[*mut u8], context: &Context) -> Result<()> {
-        let Binding { slots, stage, hazards, .. } = &*self.binding;
+        let Binding { slots, stage, suspects, .. } = &*self.binding;
         if pointers.len() != slots.len() {
             bail!(Value, "expected {} pointers, not {}", slots.len(), pointers.len());
         }
@@ -173,15 +173,12 @@ impl<'p> Call<'p> {
             // SAFETY: the caller's promise.
             return unsafe { self.run_mirrored(pointers, context) };
         }
-        let place = |slot: usize| slots[slot].layout().map(|it| (pointers[slot].cast_const(), it));
-        let collide = |&(a, b): &(usize, usize)| {
-            place(a).zip(place(b)).is_some_and(|(a, b)| may_overlap(a, b))
-        };
+        let layout = |slot: usize| slots[slot].layout().expect("a suspect is a tensor");
         // SAFETY: the caller's promise.
         unsafe {
-            match hazards.iter().any(collide) {
+            match suspects.collide(pointers, layout, |_, _| true) {
                 true => self.run_in_stages(pointers, context),
-                false => run_stage(stage, pointers, &self.params, context),
+                false => stage.run(pointers, &self.params, context),
             }
         }
     }
@@ -190,40 +187,4 @@ impl<'p> Call<'p> {
     pub(super) fn writes(&self, slot: usize) -> bool {
         slot >= self.binding.operand_count || self.program.updates(slot)
     }
-
-    /// Completes each write before the next step, which may see it through another operand.
-    #[cold]
-    unsafe fn run_in_stages(&self, pointers: &[*mut u8], context: &Context) -> Result<()> {
-        let mut slots = self.binding.slots.clone();
-        let stages = bind::stages(&self.program.0.definition, &mut slots, &self.scalars)?;
-        // All that can fail comes before the first write.
-        let carried = slots[pointers.len()..].iter().filter_map(Slot::layout);
-        let carried = carried.map(|layout| Buffer::on(layout.byte_span().len(), context.stream));
-        let carried = carried.collect::<Result<Vec<_>>>()?;
-        let pointers: Pointers =
-            pointers.iter().copied().chain(carried.iter().map(Buffer::as_ptr)).collect();
-        let mut params = vec![Params::new(); stages.len()];
-        for (stage, params) in stages.iter().zip(&mut params) {
-            stage.parameters(&self.scalars, params)?;
-            let buffers: Pointers = stage.slots.iter().map(|&slot| pointers[slot]).collect();
-            stage.executable.rehearse(&buffers, context)?;
-        }
-        // SAFETY: the caller's promise; a carried value is written before a later stage reads it.
-        let run =
-            |(stage, params): (_, &Params)| unsafe { run_stage(stage, &pointers, params, context) };
-        stages.iter().zip(&params).try_for_each(run)
-    }
-}
-
-#[inline]
-unsafe fn run_stage(
-    stage: &Stage,
-    pointers: &[*mut u8],
-    params: &Params,
-    context: &Context,
-) -> Result<()> {
-    let mut buffers = Pointers::new();
-    stage.slots.iter().for_each(|&slot| buffers.push(pointers[slot]));
-    // SAFETY: the caller's promise, and each buffer has the layout of its slot.
-    unsafe { stage.executable.run(&buffers, params, context) }
 }

@@ -15,6 +15,7 @@ mod plan;
 mod primitives;
 mod product;
 mod run;
+mod staged;
 mod term;
 mod transfer;
 
@@ -30,6 +31,7 @@ pub use placement::Placement;
 pub use plan::Plan;
 pub use primitives::Indexed;
 pub use product::{Product, Subscripts};
+pub(crate) use run::{Lent, Results};
 pub use run::{Operand, compile, evaluate, evaluate_all};
 use term::Step;
 pub use term::{AxisOp, Casting, ReduceOptions, ScanOptions, Term};

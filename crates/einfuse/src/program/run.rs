@@ -6,6 +6,7 @@ use super::call::Pointers;
 use super::placement::Placement;
 use super::{Arg, Call, Destination, Program};
 use crate::error::bail;
+use crate::tensor::Raw;
 use crate::{Context, Element, LayoutRef, Result, Scalar, Tensor, View, ViewMut};
 
 /// An operand of a [`Program`]. References to tensors, views and numbers convert to it, and
@@ -58,6 +59,34 @@ macro_rules! operands {
 }
 
 type Operands<'a> = SmallVec<[Operand<'a>; 4]>;
+pub(crate) type Results = SmallVec<[Tensor; 1]>;
+
+/// An [`Operand`] that is only borrowed for a call.
+#[derive(Clone, Copy)]
+pub(crate) enum Lent<'a> {
+    Shared(&'a Raw),
+    Exclusive(&'a Raw),
+    Scalar(Scalar),
+}
+
+impl<'a> Lent<'a> {
+    pub fn exclusive(view: &'a mut ViewMut) -> Result<Self> {
+        view.expect_initialised().map(|()| Self::Exclusive(view.raw()))
+    }
+
+    #[inline]
+    fn all(operands: &'a mut [Operand]) -> Result<SmallVec<[Self; 8]>> {
+        let mut lent = SmallVec::new();
+        for operand in operands {
+            lent.push(match operand {
+                Operand::View(view) => Self::Shared(view.raw()),
+                Operand::Mut(view) => Self::exclusive(view)?,
+                Operand::Scalar(scalar) => Self::Scalar(*scalar),
+            });
+        }
+        Ok(lent)
+    }
+}
 
 impl Program {
     /// Runs on `operands`, in the order of [`operands`](Self::operands), and returns the results
@@ -84,25 +113,36 @@ impl Program {
         context: &Context,
     ) -> Result<Vec<Tensor>> {
         let mut operands: Operands = operands.into_iter().collect();
-        let placement = match self.place(&operands, outs) {
-            Ok(placement) => placement,
-            Err(error) => return self.assign_across(&mut operands, outs, context).ok_or(error)?,
-        };
+        if let ([Operand::Mut(target), source], []) = (&mut operands[..], &outs[..])
+            && let Some(outcome) = self.assign_across(target, source, context)
+        {
+            return outcome.map(|()| Vec::new());
+        }
+        self.run_lent(&Lent::all(&mut operands)?, outs, context).map(Results::into_vec)
+    }
+
+    pub(crate) fn run_lent(
+        &self,
+        operands: &[Lent],
+        outs: &mut [ViewMut],
+        context: &Context,
+    ) -> Result<Results> {
+        let placement = self.place(operands, outs)?;
         let context = &placement.context(context)?;
-        let call = self.call(&operands, outs)?;
+        let call = self.call(operands, outs);
+        let call = call.as_ref().map_err(Clone::clone)?;
         let mut pointers = Pointers::new();
-        for (position, operand) in operands.iter_mut().enumerate() {
+        for (position, operand) in operands.iter().enumerate() {
             pointers.push(match operand {
-                Operand::View(_) if self.updates(position) => {
+                Lent::Shared(_) if self.updates(position) => {
                     let name = &self.operands()[position];
                     bail!(Value, "`{name}` is updated, so it needs a mutable tensor or view")
                 }
-                Operand::View(view) => view.as_ptr().cast_mut(),
-                Operand::Mut(view) => view.expect_initialised().map(|()| view.as_mut_ptr())?,
-                Operand::Scalar(_) => std::ptr::null_mut(),
+                Lent::Shared(raw) | Lent::Exclusive(raw) => raw.start,
+                Lent::Scalar(_) => std::ptr::null_mut(),
             });
         }
-        let mut results = Vec::new();
+        let mut results = Results::new();
         for result in 0..self.result_count() {
             let out = outs.get_mut(result).map_or(std::ptr::null_mut(), ViewMut::as_mut_ptr);
             pointers.push(match call.destination(result) {
@@ -127,52 +167,53 @@ impl Program {
 
     /// The passes, loop order, tiles, threads, back end and bytes moved of a run on `operands`.
     pub fn explain<'a>(&self, operands: impl IntoIterator<Item = Operand<'a>>) -> Result<String> {
-        let operands: Operands = operands.into_iter().collect();
-        let context = self.place(&operands, &[])?.context(&Context::default())?;
-        Ok(self.call(&operands, &[])?.explain(&context))
+        self.explain_lent(&Lent::all(&mut operands.into_iter().collect::<Operands>())?)
+    }
+
+    pub(crate) fn explain_lent(&self, operands: &[Lent]) -> Result<String> {
+        let context = self.place(operands, &[])?.context(&Context::default())?;
+        Ok(self.call(operands, &[])?.explain(&context))
     }
 
     #[inline]
-    fn place(&self, operands: &[Operand], outs: &[ViewMut]) -> Result<Placement<'_>> {
+    fn place(&self, operands: &[Lent], outs: &[ViewMut]) -> Result<Placement<'_>> {
         let mut placement = Placement::default();
         for (operand, name) in operands.iter().zip(self.operands()) {
-            match operand {
-                Operand::View(view) => placement.add(name, view.stream())?,
-                Operand::Mut(view) => placement.add(name, view.stream())?,
-                Operand::Scalar(_) => {}
+            if let Lent::Shared(raw) | Lent::Exclusive(raw) = operand {
+                placement.add(name, raw.stream)?;
             }
         }
         outs.iter().try_for_each(|out| placement.add("out", out.stream()))?;
         Ok(placement)
     }
 
-    /// Runs the one program whose tensors may be on different devices, if this is it.
-    #[cold]
+    /// Runs the one program whose tensors may be on different devices, if this is it and they are.
     fn assign_across(
         &self,
-        operands: &mut [Operand],
-        outs: &[ViewMut],
+        target: &mut ViewMut,
+        source: &Operand,
         context: &Context,
-    ) -> Option<Result<Vec<Tensor>>> {
-        let ([Operand::Mut(target), source], []) = (operands, outs) else { return None };
+    ) -> Option<Result<()>> {
         let source = match source {
-            Operand::View(view) => Ok(view.clone()),
-            Operand::Mut(view) => view.view(),
-            Operand::Scalar(_) => return None,
+            Operand::View(view) if view.device() != target.device() => Ok(view.clone()),
+            Operand::Mut(view) if view.device() != target.device() => view.view(),
+            _ => return None,
         };
-        let transfer = || target.transfer(&source?, context).map(|()| Vec::new());
+        let transfer = || target.transfer(&source?, context);
         Self::assign().is_ok_and(|assign| assign == *self).then(transfer)
     }
 
-    fn call(&self, operands: &[Operand], outs: &[ViewMut]) -> Result<Call<'_>> {
-        let args = operands.iter().map(|operand| match operand {
-            Operand::View(view) => view.layout().into(),
-            Operand::Mut(view) => view.layout().into(),
-            Operand::Scalar(scalar) => Arg::Scalar(*scalar),
-        });
-        let outs: SmallVec<[_; 2]> =
-            outs.iter().map(|out| Some(LayoutRef::from(out.layout()))).collect();
-        self.prepare(&args.collect::<SmallVec<[_; 6]>>(), &outs)
+    #[inline]
+    fn call(&self, operands: &[Lent], outs: &[ViewMut]) -> Result<Call<'_>> {
+        let (mut args, mut layouts) = (SmallVec::<[_; 8]>::new(), SmallVec::<[_; 2]>::new());
+        for operand in operands {
+            args.push(match *operand {
+                Lent::Shared(raw) | Lent::Exclusive(raw) => Arg::from(&raw.layout),
+                Lent::Scalar(scalar) => Arg::Scalar(scalar),
+            });
+        }
+        outs.iter().for_each(|out| layouts.push(Some(LayoutRef::from(out.layout()))));
+        self.prepare(&args, &layouts)
     }
 }
 
@@ -224,16 +265,18 @@ fn by_name<'a, 'n>(
     text: &str,
     named: impl IntoIterator<Item = (&'n str, Operand<'a>)>,
 ) -> Result<(Program, Operands<'a>)> {
-    let (names, mut given): (Vec<_>, Vec<_>) =
-        named.into_iter().map(|(name, it)| (name, Some(it))).unzip();
-    if let Some(name) = crate::tensor::first_repeat(&names) {
-        bail!(Value, "the operand `{name}` is given twice");
+    let mut given: Vec<_> = named.into_iter().map(|(name, it)| (name, Some(it))).collect();
+    given.sort_unstable_by_key(|it| it.0);
+    if let Some(pair) = given.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+        bail!(Value, "the operand `{}` is given twice", pair[0].0);
     }
-    let program = Program::parse_among(text, |name| names.contains(&name))?;
-    let mut take = |wanted: &str| given[names.iter().position(|&name| name == wanted)?].take();
+    let find = |given: &[(&str, _)], name: &str| given.binary_search_by(|it| it.0.cmp(name)).ok();
+    let program = Program::parse_among(text, |name| find(&given, name).is_some())?;
+    let mut take = |name: &str| find(&given, name).and_then(|at| given[at].1.take());
     match program.operands().iter().map(|name| take(name)).collect() {
         Some(operands) => Ok((program, operands)),
         None => {
+            let names: Vec<_> = given.iter().map(|it| it.0).collect();
             Err(Program::parse_with(text, &names)
                 .expect_err("the text uses a name that is not given"))
         }

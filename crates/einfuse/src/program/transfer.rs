@@ -13,14 +13,7 @@ const KEPT_ALIGNMENT: usize = 64;
 
 /// A first element, its layout, and its stream unless it is on the host.
 #[derive(Clone, Copy)]
-struct Place<'a>(*mut u8, &'a Layout, Option<Stream>);
-
-/// The axes in the order in which they lie in memory, fastest first.
-fn memory_order(layout: &Layout) -> Vec<usize> {
-    let mut axes: Vec<_> = (0..layout.shape().len()).collect();
-    axes.sort_by_key(|&axis| layout.byte_strides()[axis].unsigned_abs());
-    axes
-}
+pub(super) struct Place<'a>(pub *mut u8, pub &'a Layout, pub Option<Stream>);
 
 /// Whether every byte of the span is an element's.
 fn is_gapless(layout: &Layout) -> bool {
@@ -32,12 +25,12 @@ fn is_gapless(layout: &Layout) -> bool {
         (extent, stride) => (stride == bytes).then(|| bytes * extent),
     };
     layout.is_empty()
-        || memory_order(layout).into_iter().try_fold(layout.dtype().size(), grow).is_some()
+        || layout.memory_order().into_iter().try_fold(layout.dtype().size(), grow).is_some()
 }
 
 impl<'a> Place<'a> {
     /// The buffer must outlive the place.
-    fn new(layout: &'a Layout, stream: Option<Stream>) -> Result<(Buffer, Self)> {
+    pub fn new(layout: &'a Layout, stream: Option<Stream>) -> Result<(Buffer, Self)> {
         let span = layout.byte_span();
         let buffer = Buffer::on(span.len(), stream)?;
         let first = buffer.as_ptr().wrapping_offset(-span.start);
@@ -55,7 +48,7 @@ impl<'a> Place<'a> {
 
     /// # Safety
     /// Both are valid and on one stream, and this one is writable.
-    unsafe fn assign(self, from: Place, context: &Context) -> Result<()> {
+    pub unsafe fn assign(self, from: Place, context: &Context) -> Result<()> {
         let (program, context) = (Program::assign()?, Context { stream: self.2, ..*context });
         let call = program.prepare(&[self.1.into(), from.1.into()], &[])?;
         // SAFETY: the caller's promise.
@@ -68,7 +61,7 @@ impl<'a> Place<'a> {
     /// Both are valid, and this one is writable.
     unsafe fn transfer(self, from: Place, context: &Context) -> Result<()> {
         if !is_gapless(from.1) {
-            let layout = Layout::dense(from.1.dtype(), from.1.shape(), memory_order(from.1))?;
+            let layout = from.1.packed()?;
             let (_buffer, packed) = Place::new(&layout, from.2)?;
             // SAFETY: the caller's promise, and the buffer has room for the packed layout.
             return unsafe {

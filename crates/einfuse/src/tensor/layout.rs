@@ -29,12 +29,24 @@ pub(crate) type Strides = SmallVec<[isize; 4]>;
 /// assert_eq!(reversed.byte_span(), -8..4);
 /// # Ok::<(), einfuse::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     dtype: DType,
     swapped: bool,
     shape: Shape,
     strides: Strides,
+}
+
+impl Clone for Layout {
+    // A `SmallVec`'s own clone goes an element at a time, which shows in the smallest calls.
+    #[inline]
+    fn clone(&self) -> Self {
+        Self {
+            shape: Shape::from_slice(&self.shape),
+            strides: Strides::from_slice(&self.strides),
+            ..*self
+        }
+    }
 }
 
 impl Layout {
@@ -72,6 +84,18 @@ impl Layout {
             stride *= shape[axis].max(1);
         }
         Ok(Self { dtype, swapped: false, shape: shape.into(), strides })
+    }
+
+    /// The axes in the order in which they lie in memory, fastest first.
+    pub(crate) fn memory_order(&self) -> Shape {
+        let mut axes: Shape = (0..self.shape.len()).collect();
+        axes.sort_by_key(|&axis| self.strides[axis].unsigned_abs());
+        axes
+    }
+
+    /// The dense layout with the axes in this one's order, and this machine's byte order.
+    pub(crate) fn packed(&self) -> Result<Self> {
+        Self::dense(self.dtype, &self.shape, self.memory_order())
     }
 
     /// Says whether the bytes of each real number are in the opposite order to this machine's.

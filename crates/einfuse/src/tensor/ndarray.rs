@@ -3,7 +3,7 @@
 use ndarray::{ArrayBase, ArrayView, ArrayViewD, ArrayViewMut, ArrayViewMutD, Data, Dimension};
 use ndarray::{IxDyn, ShapeBuilder, StrideShape};
 
-use super::view::element_layout;
+use super::raw::element_layout;
 use super::{Element, Tensor, View, ViewMut};
 use crate::{Error, Expr, Result};
 

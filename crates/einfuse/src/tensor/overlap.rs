@@ -3,12 +3,74 @@
 //! Both ask if a sum of bounded multiples of strides can reach a target. That is hard in general,
 //! so the search has a budget and answers "maybe" as "yes".
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 use super::Layout;
 
 /// Keeps a contrived layout from costing more than the copy that a "yes" leads to.
 const SEARCH_STEPS: usize = 20_000;
+
+/// Pairs for each tensor that [`Suspects`] looks into. The columns of one matrix make many more.
+const PAIRS: usize = 64;
+
+/// The tensors of a call that must not overlap, since one is written no later than another is used.
+pub(crate) struct Suspects(Vec<Suspect>);
+
+struct Suspect {
+    position: usize,
+    span: Range<isize>,
+    first_write: Option<usize>,
+    last_use: usize,
+}
+
+impl Suspects {
+    /// `tensors` has each one's layout, and the times at which it is first written and last used.
+    pub fn new<'a>(
+        tensors: impl Iterator<Item = Option<(&'a Layout, (Option<usize>, usize))>>,
+    ) -> Self {
+        let suspects = tensors.enumerate().filter_map(|(position, tensor)| {
+            let (layout, (first_write, last_use)) = tensor?;
+            Some(Suspect { position, span: layout.byte_span(), first_write, last_use })
+        });
+        let mut suspects: Vec<_> = suspects.filter(|it| !it.span.is_empty()).collect();
+        let first = suspects.iter().filter_map(|it| it.first_write).min();
+        suspects.retain(|it| first.is_some_and(|first| first <= it.last_use));
+        Self(suspects)
+    }
+
+    /// Whether two may overlap, of which the first is written in time and `matters` to the second.
+    #[inline]
+    pub fn collide<'a>(
+        &self,
+        pointers: &[*mut u8],
+        layout: impl Fn(usize) -> &'a Layout,
+        matters: impl Fn(usize, usize) -> bool,
+    ) -> bool {
+        if self.0.len() < 2 {
+            return false;
+        }
+        let bound = |it: &Suspect, offset| pointers[it.position].addr().wrapping_add_signed(offset);
+        let mut order = SmallVec::<[(usize, &Suspect); 8]>::new();
+        self.0.iter().for_each(|it| order.push((bound(it, it.span.start), it)));
+        order.sort_unstable_by_key(|it| it.0);
+        let threatens = |a: &Suspect, b: &Suspect| {
+            a.first_write.is_some_and(|first| first <= b.last_use)
+                && matters(a.position, b.position)
+        };
+        let place = |it: &Suspect| (pointers[it.position].cast_const(), layout(it.position));
+        let mut budget = PAIRS * order.len();
+        order.iter().enumerate().any(|(at, &(_, a))| {
+            let end = bound(a, a.span.end);
+            order[at + 1..].iter().take_while(|it| it.0 < end).any(|&(_, b)| {
+                budget -= 1;
+                budget == 0
+                    || (threatens(a, b) || threatens(b, a)) && may_overlap(place(a), place(b))
+            })
+        })
+    }
+}
 
 /// Any of `0, stride, ..., most * stride`.
 #[derive(Clone, Copy)]
@@ -25,7 +87,7 @@ fn terms(layout: &Layout) -> impl Iterator<Item = Term> {
 }
 
 /// Whether two tensors, each a first element and a layout, may have a byte in common.
-pub(crate) fn may_overlap(a: (*const u8, &Layout), b: (*const u8, &Layout)) -> bool {
+fn may_overlap(a: (*const u8, &Layout), b: (*const u8, &Layout)) -> bool {
     let [first, second] = [a, b].map(|(pointer, layout)| {
         let (address, span) = (pointer.addr() as i128, layout.byte_span());
         address + span.start as i128..address + span.end as i128

@@ -3,8 +3,8 @@
 use std::any::Any;
 use std::fmt;
 
-use super::view::{Raw, layout_methods};
-use super::{Buffer, DType, Element, Layout, Tuple, View, ViewMut};
+use super::methods::layout_methods;
+use super::{Buffer, DType, Element, Layout, Raw, Tuple, View, ViewMut};
 use crate::backend::cuda::driver;
 use crate::error::bail;
 use crate::{Device, Error, ErrorKind, Expr, Result, Stream, Update};
@@ -144,7 +144,7 @@ impl View<'_> {
 
     /// A copy of the elements in row-major order. They must be of type `T`.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        self.raw.expect_dtype(T::DTYPE)?;
+        self.raw().expect_dtype(T::DTYPE)?;
         let (mut data, len) = (Vec::new(), self.layout().len());
         let refused = |_| Error::new(ErrorKind::Memory, format!("cannot allocate {len} elements"));
         data.try_reserve_exact(len).map_err(refused)?;

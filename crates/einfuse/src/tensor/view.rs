@@ -7,68 +7,11 @@
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
+use super::methods::{layout_methods, transform_methods};
 use super::overlap::may_overlap_itself;
-use super::{Axes, DType, Element, Index, Layout, Strides, Transform, Tuple};
+use super::{Axes, DType, Element, Index, Layout, Raw, Transform, Tuple};
 use crate::error::bail;
 use crate::{Device, Result, Stream};
-
-/// A first element and a layout.
-#[derive(Clone, Debug)]
-pub(super) struct Raw {
-    pub start: *mut u8,
-    pub layout: Layout,
-    /// None on the host.
-    pub stream: Option<Stream>,
-}
-
-// SAFETY: the types that hold one own or borrow plain numbers, under Rust's rules for references.
-unsafe impl Send for Raw {}
-// SAFETY: as above.
-unsafe impl Sync for Raw {}
-
-/// A layout whose `strides` count elements.
-pub(super) fn element_layout(dtype: DType, shape: &[usize], strides: &[isize]) -> Result<Layout> {
-    let in_bytes = |stride: &isize| stride.saturating_mul(dtype.size() as isize);
-    Layout::new(dtype, shape, &strides.iter().map(in_bytes).collect::<Strides>())
-}
-
-impl Raw {
-    /// Lays `shape` over `len` elements, of which the lowest that it uses is at `base`.
-    pub fn checked(
-        dtype: DType,
-        (base, len): (*mut u8, usize),
-        shape: &[usize],
-        strides: Option<&[isize]>,
-    ) -> Result<Self> {
-        let layout = match strides {
-            None => Layout::contiguous(dtype, shape)?,
-            Some(strides) => element_layout(dtype, shape, strides)?,
-        };
-        let span = layout.byte_span();
-        let needed = span.len() / dtype.size();
-        if needed > len || (strides.is_none() && needed != len) {
-            let strides =
-                strides.map_or(String::new(), |it| format!(" with strides {}", Tuple(it)));
-            bail!(Value, "shape {}{strides} takes {needed} elements, not {len}", Tuple(shape));
-        }
-        Ok(Self { start: base.wrapping_offset(-span.start), layout, stream: None })
-    }
-
-    pub fn transform(&self, transform: &Transform) -> Result<Self> {
-        let Some((layout, offset)) = self.layout.transform(transform)? else {
-            let (shape, strides) = (Tuple(self.layout.shape()), Tuple(self.layout.byte_strides()));
-            bail!(Value, "this reshape of shape {shape} with byte strides {strides} needs a copy");
-        };
-        Ok(Self { start: self.start.wrapping_offset(offset), layout, stream: self.stream })
-    }
-
-    pub fn expect_dtype(&self, dtype: DType) -> Result<()> {
-        if self.layout.dtype() != dtype {
-            bail!(Type, "the tensor holds {}, not {dtype}", self.layout.dtype());
-        }
-        Ok(())
-    }
-}
 
 /// A shared borrow of a tensor's elements, at any strides.
 ///
@@ -83,7 +26,7 @@ impl Raw {
 /// ```
 #[derive(Clone, Debug)]
 pub struct View<'a> {
-    pub(super) raw: Raw,
+    raw: Raw,
     borrow: PhantomData<&'a [u8]>,
 }
 
@@ -100,7 +43,7 @@ pub struct View<'a> {
 /// ```
 #[derive(Debug)]
 pub struct ViewMut<'a> {
-    pub(super) raw: Raw,
+    raw: Raw,
     /// Whether the elements may be read.
     initialised: bool,
     borrow: PhantomData<&'a mut [u8]>,
@@ -275,83 +218,6 @@ impl<'a> ViewMut<'a> {
         self.initialised = true;
     }
 }
-
-/// Methods that read the layout of `self.raw`.
-macro_rules! layout_methods {
-    () => {
-        /// The dtype, shape and strides.
-        pub fn layout(&self) -> &Layout {
-            &self.raw.layout
-        }
-
-        /// The type of the elements.
-        pub fn dtype(&self) -> DType {
-            self.raw.layout.dtype()
-        }
-
-        /// The extent of each axis.
-        pub fn shape(&self) -> &[usize] {
-            self.raw.layout.shape()
-        }
-
-        /// Where the elements are.
-        pub fn device(&self) -> Device {
-            Device::of(self.raw.stream)
-        }
-
-        /// The stream that orders the uses of the elements, if they are on a GPU.
-        pub fn stream(&self) -> Option<Stream> {
-            self.raw.stream
-        }
-    };
-}
-pub(super) use layout_methods;
-
-/// A method for each [`Transform`] but a broadcast, over the type's own `transform`.
-macro_rules! transform_methods {
-    ($result:ty) => {
-        /// Puts the axes in this order.
-        pub fn permute(self, axes: &[isize]) -> $result {
-            self.transform(Transform::Permute(axes.into()))
-        }
-
-        /// Reverses the order of the axes.
-        pub fn transpose(self) -> $result {
-            self.transform(Transform::Transpose)
-        }
-
-        /// NumPy's basic indexing, with an item for each leading axis.
-        pub fn slice(self, items: impl IntoIterator<Item = impl Into<Index>>) -> $result {
-            self.transform(Transform::Index(items.into_iter().map(Into::into).collect()))
-        }
-
-        /// Reverses the elements along `axes`.
-        pub fn flip(self, axes: impl Into<Axes>) -> $result {
-            self.transform(Transform::Flip(axes.into()))
-        }
-
-        /// The same elements in row-major order under `shape`, in which one extent may be -1.
-        pub fn reshape(self, shape: &[isize]) -> $result {
-            self.transform(Transform::Reshape(shape.into()))
-        }
-
-        /// Drops `axes`, which have extent 1; `..` drops all that do.
-        pub fn squeeze(self, axes: impl Into<Axes>) -> $result {
-            self.transform(Transform::Squeeze(axes.into()))
-        }
-
-        /// Inserts an axis of extent 1.
-        pub fn unsqueeze(self, axis: isize) -> $result {
-            self.transform(Transform::Unsqueeze(axis))
-        }
-
-        /// Replaces two axes by their diagonal, which comes last.
-        pub fn diagonal(self, first: isize, second: isize) -> $result {
-            self.transform(Transform::Diagonal { offset: 0, axes: [first, second] })
-        }
-    };
-}
-pub(crate) use transform_methods;
 
 impl View<'_> {
     layout_methods!();

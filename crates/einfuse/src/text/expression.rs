@@ -2,6 +2,7 @@
 
 use super::lexer::{Lexeme, Token};
 use super::parser::{Parser, constant};
+use crate::error::bail;
 use crate::{Builder, ErrorKind, Index, Op, Operator, Product, Result, Term, Transform};
 
 /// How tightly an operator binds, loosest first.
@@ -57,30 +58,39 @@ pub(super) fn infix(builder: &mut Builder, symbol: &str, args: [Term; 2]) -> Ter
 
 impl<'t> Parser<'t> {
     pub fn expression(&mut self) -> Result<Term> {
-        Ok(self.operators(Level::Conditional)?.0)
+        self.inner(Level::Conditional)
+    }
+
+    fn inner(&mut self, loosest: Level) -> Result<Term> {
+        self.nested(|parser| Ok(parser.operators(loosest)?.0))
     }
 
     /// An expression of operators no looser than `loosest`, and the last of them if it has one.
     fn operators(&mut self, loosest: Level) -> Result<(Term, Option<Token<'t>>)> {
-        self.nested(|parser| {
-            let (mut left, mut last) = (parser.prefixed(loosest)?, None);
-            while let Some((symbol, level, right)) =
-                parser.next_infix().filter(|it| it.1 >= loosest)
-            {
-                let token = parser.peek();
-                left = match level {
-                    Level::Comparison => parser.comparisons(left)?,
-                    Level::Conditional => parser.conditional(left)?,
-                    _ => {
-                        parser.advance();
-                        let args = [left, parser.operators(right)?.0];
-                        parser.emit(token, |builder| infix(builder, symbol, args))
-                    }
-                };
-                last = Some(token);
-            }
-            Ok((left, last))
-        })
+        let Some(room) = self.room.checked_sub(1) else {
+            bail!(Memory, "the text needs a larger stack")
+        };
+        self.room = room;
+        let (mut left, mut last) = (self.prefixed(loosest)?, None);
+        while let Some((symbol, level, right)) = self.next_infix().filter(|it| it.1 >= loosest) {
+            let token = self.peek();
+            left = match level {
+                Level::Comparison => self.comparisons(left)?,
+                Level::Conditional => self.conditional(left)?,
+                _ => {
+                    self.advance();
+                    let right = if level == Level::Power {
+                        self.inner(right)?
+                    } else {
+                        self.operators(right)?.0
+                    };
+                    self.emit(token, |builder| infix(builder, symbol, [left, right]))
+                }
+            };
+            last = Some(token);
+        }
+        self.room += 1;
+        Ok((left, last))
     }
 
     /// A line that starts with an operator goes on from the one before. The exception is Python's:
@@ -130,14 +140,14 @@ impl<'t> Parser<'t> {
     fn prefixed(&mut self, loosest: Level) -> Result<Term> {
         let token = self.peek();
         if loosest <= Level::Not && self.eat("not") {
-            let value = self.operators(Level::Not)?.0;
+            let value = self.inner(Level::Not)?;
             return Ok(self.emit(token, |builder| call(builder, "logical_not", &[value])));
         }
         if let Lexeme::Symbol(symbol) = token.lexeme
             && let Some(operator) = Operator::spelled(symbol, 1)
         {
             self.advance();
-            let value = self.operators(Level::Sign)?.0;
+            let value = self.inner(Level::Sign)?;
             return Ok(self.emit(token, |builder| builder.operator(operator, &[value])));
         }
         let mut value = self.atom()?;

@@ -1,5 +1,6 @@
 //! The text notation, parsed in one pass straight into a program.
 
+mod arguments;
 mod expression;
 mod function;
 mod lexer;
@@ -10,10 +11,15 @@ use parser::Operands;
 
 use crate::error::bail;
 use crate::program::Programs;
-use crate::{Error, Program, Result};
+use crate::{Error, ErrorKind, Program, Result};
 
 /// Far above any formula, and small enough to parse in a blink.
 const MAX_BYTES: usize = 1 << 20;
+
+/// So many open expressions fit the stack of any thread, even musl's of 128 KB.
+const SHALLOW: usize = 16;
+/// Fits the deepest text in a build without optimisation.
+const DEEP_STACK_BYTES: usize = 32 << 20;
 
 /// Characters of a long line that an error shows on each side of its column.
 const SHOWN_COLUMNS: usize = 60;
@@ -67,7 +73,15 @@ fn parse(text: &str, operands: &Operands) -> Result<Program> {
     if text.len() > MAX_BYTES {
         bail!(Syntax, "the text has {} bytes, and the limit is {MAX_BYTES}", text.len());
     }
-    parser::Parser::new(text, operands)?.program()
+    let attempt = |room| parser::Parser::new(text, operands, room)?.program();
+    match attempt(SHALLOW) {
+        Err(error) if error.kind() == ErrorKind::Memory => std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().stack_size(DEEP_STACK_BYTES);
+            let thread = thread.spawn_scoped(scope, || attempt(usize::MAX)).or(Err(error))?;
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        }),
+        parsed => parsed,
+    }
 }
 
 /// Adds the line of `text` that holds the byte at `offset`, with a mark under it.

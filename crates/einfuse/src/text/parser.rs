@@ -11,7 +11,7 @@ use crate::ops::unknown;
 use crate::tensor::first_repeat;
 use crate::{Builder, Error, ErrorKind, Labels, MAX_RANK, Result, Scalar, Term};
 
-/// Python's limit on brackets. It keeps the parser's recursion within a small thread's stack.
+/// Python's limit on brackets.
 const MAX_NESTING: usize = 200;
 
 const CONSTANTS: [(&str, f64); 5] = [
@@ -38,6 +38,8 @@ pub(super) struct Parser<'t> {
     tokens: Vec<Token<'t>>,
     position: usize,
     depth: usize,
+    /// How many more expressions may be open at once on this stack.
+    pub room: usize,
     pub builder: Builder,
     /// The operands so far, which are all of them if the list is `closed`.
     operands: FxHashSet<&'t str>,
@@ -53,7 +55,7 @@ pub(super) struct Parser<'t> {
 }
 
 impl<'t> Parser<'t> {
-    pub fn new(text: &'t str, operands: &'t Operands) -> Result<Self> {
+    pub fn new(text: &'t str, operands: &'t Operands, room: usize) -> Result<Self> {
         let (Operands::Any { shadowing: names } | Operands::Exactly(names)) = operands;
         if let Some(name) = first_repeat(names) {
             bail!(Value, "the operand `{name}` is named twice");
@@ -66,6 +68,7 @@ impl<'t> Parser<'t> {
             tokens: tokens(text)?,
             position: 0,
             depth: 0,
+            room,
             builder,
             operands: names.iter().map(|name| &**name).collect(),
             closed: matches!(operands, Operands::Exactly(_)),
@@ -144,6 +147,7 @@ impl<'t> Parser<'t> {
         self.builder.locate(term, token.offset)
     }
 
+    /// Counts a level of brackets, or of an operator that groups to the right.
     pub fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.depth > MAX_NESTING {
             let message = format!("the text nests more than {MAX_NESTING} deep");

@@ -66,6 +66,7 @@ fn limits_refuse_without_overflowing_the_stack() {
         let error = Program::parse(&opening.repeat(50_000)).unwrap_err();
         assert!(error.to_string().contains("nests more than 200 deep"), "{error}");
     }
+    assert!(Program::parse(&format!("{}x{}", "(".repeat(201), ")".repeat(201))).is_err());
     assert!(Program::parse(&"x+".repeat(1 << 20)).unwrap_err().to_string().contains("the limit"));
     assert_eq!(try_text(&format!("x[{}]", "None,".repeat(64))).unwrap_err().kind(), Value);
 }

@@ -119,3 +119,26 @@ fn scans_gathers_and_joins_compose() {
     assert_eq!((floats(&first), floats(&second)), (vec![1.0, 3.0, 6.0], vec![1.0, 3.0, 6.0]));
     assert_eq!(x.take(3, 0).eval().unwrap_err().kind(), einfuse::ErrorKind::Index);
 }
+
+#[test]
+fn expressions_that_look_alike_keep_their_own_programs() {
+    let m = counting(DType::I64, &[2, 2]);
+    let (t, shared) = (m.view().transpose().unwrap(), &m + 1);
+    let cases = [
+        (&m - &m, [0.0, 0.0, 0.0, 0.0]),
+        (&m - &t, [0.0, -1.0, 1.0, 0.0]),
+        (&m - (&t - &m), [0.0, 0.0, 3.0, 3.0]),
+        ((&m - &t) - &m, [0.0, -2.0, -1.0, -3.0]),
+        (&shared * &shared, [1.0, 4.0, 9.0, 16.0]),
+        (&shared * (&m + 2), [2.0, 6.0, 12.0, 20.0]),
+        (m.at(["a", "a\0"]).arrange(["a", "a\0"]), [0.0, 1.0, 2.0, 3.0]),
+        (m.at(["a", "a\0"]).arrange(["a\0", "a"]), [0.0, 2.0, 1.0, 3.0]),
+    ];
+    for (value, expected) in cases {
+        assert_eq!(floats(&value.eval().unwrap()), expected);
+    }
+    let many: Vec<_> = (0..40).map(|n| vector(&[n])).collect();
+    let twice = many.iter().chain(&many).map(einfuse::Expr::from).reduce(|a, b| a + b).unwrap();
+    assert!(twice.explain().unwrap().contains("x40") && !twice.explain().unwrap().contains("x41"));
+    assert_eq!(floats(&twice.eval().unwrap()), [1560.0]);
+}

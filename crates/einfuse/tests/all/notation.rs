@@ -146,3 +146,24 @@ fn long_and_deep_texts_work() {
     let nested = run(&format!("{}x{}", "abs(".repeat(150), ")".repeat(150)));
     assert!(nested.eq(&vector(&[1, 2, 4])).all(..).eval().unwrap().item::<bool>().unwrap());
 }
+
+#[test]
+fn the_deepest_text_fits_a_small_stack() {
+    let openings = [
+        "abs(",
+        "(",
+        "0 + 1*(",
+        "max(x, ",
+        "x.clip(",
+        "0 if 0 or 0 and 0 < 0|0^0&0<<0+0*1 else 1*(",
+    ];
+    let check = move || {
+        for (opening, depth) in openings.into_iter().flat_map(|it| [(it, 15), (it, 100), (it, 200)])
+        {
+            let levels = depth / (1 + opening.matches("else").count());
+            let text = format!("{}x{}", opening.repeat(levels), ")".repeat(levels));
+            assert_eq!(floats(&run(&text))[2], 4.0, "{opening}");
+        }
+    };
+    std::thread::Builder::new().stack_size(128 << 10).spawn(check).unwrap().join().unwrap();
+}

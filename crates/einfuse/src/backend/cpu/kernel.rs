@@ -95,7 +95,7 @@ impl Kernel {
         }
     }
 
-    /// Runs one tile, and leaves `words` as they were.
+    /// Runs one tile, and leaves `words` as they were unless a poll stops it.
     ///
     /// # Safety
     /// `words` are laid out as [`Words`](nest::Words) says, agree with the spec, have no extent of 0

@@ -13,8 +13,10 @@ mod kernel;
 mod nest;
 mod pass;
 mod pieces;
+mod poll;
 mod product;
 mod schedule;
+mod scratch;
 mod stage;
 mod sweep;
 mod threads;
@@ -81,6 +83,14 @@ impl Step {
         }
     }
 
+    fn scratch_bytes(&self, buffers: &[*mut u8]) -> scratch::Bytes {
+        match self {
+            Self::Loops(pass) => [pass.scratch_bytes(), 0],
+            Self::Product(product) => product.scratch_bytes(buffers),
+            Self::Copy(_) | Self::Sweep(_) => [0, 0],
+        }
+    }
+
     /// # Safety
     /// As [`Pass::run`].
     #[inline]
@@ -110,6 +120,8 @@ pub(super) struct Passes {
     groups: Vec<Range<usize>>,
     /// Each temporary's bytes, the passes that it lives for, and its buffer, earliest first.
     temporaries: Vec<((usize, RangeInclusive<usize>), usize)>,
+    /// The last pass of each of those, and its position among them, earliest first.
+    deaths: Vec<(usize, usize)>,
     pub hazards: Hazards,
 }
 
@@ -141,8 +153,10 @@ impl Passes {
         let lives = plan::temporaries(graph, &all, passes.iter().map(Step::job));
         let mut temporaries: Vec<_> = lives.into_iter().zip(layouts.len()..).collect();
         temporaries.sort_by_key(|((_, life), _)| *life.start());
-        let hazards = Hazards::new(graph, passes.iter().map(Step::job));
-        Ok(Self { groups: pieces::groups(&passes), passes, temporaries, hazards })
+        let mut deaths: Vec<_> = temporaries.iter().map(|it| *it.0.1.end()).zip(0..).collect();
+        deaths.sort_unstable();
+        let hazards = Hazards::new(graph, layouts, passes.iter().map(Step::job));
+        Ok(Self { groups: pieces::groups(&passes), passes, temporaries, deaths, hazards })
     }
 
     pub fn is_brief(&self) -> bool {
@@ -170,38 +184,36 @@ impl Passes {
         match &self.passes[..] {
             // SAFETY: the caller's promise.
             [only] => unsafe { only.run(pointers, pointers, params, Some(context)) },
-            // SAFETY: the caller's promise, and each temporary is written before it is read.
-            _ => self.with_temporaries(pointers, context, |group, buffers| unsafe {
-                pieces::run(group, buffers, params, context)
-            }),
+            // SAFETY: the caller's promise.
+            _ => unsafe { self.run_several(pointers, params, context) },
         }
     }
 
-    /// Allocates and frees what a run would.
-    pub fn rehearse(&self, pointers: &[*mut u8], context: &Context) -> Result<()> {
-        self.with_temporaries(pointers, context, |_, _| Ok(()))
-    }
-
     #[inline(never)]
-    fn with_temporaries(
+    unsafe fn run_several(
         &self,
         pointers: &[*mut u8],
+        params: &[Bits],
         context: &Context,
-        run: impl Fn(&[Step], &[*mut u8]) -> Result<()>,
     ) -> Result<()> {
         let mut buffers = SmallVec::<[*mut u8; 16]>::from_slice(pointers);
         buffers.resize(pointers.len() + self.temporaries.len(), std::ptr::null_mut());
-        let mut live = SmallVec::<[(Buffer, usize); 4]>::new();
-        let mut unborn = self.temporaries.iter().peekable();
+        scratch::reserve(scratch::most(self.passes.iter().map(|it| it.scratch_bytes(&buffers))))?;
+        let mut live = SmallVec::<[Option<Buffer>; 8]>::new();
+        let mut dying = self.deaths.iter().peekable();
         for (at, group) in self.groups.iter().enumerate() {
-            while let Some(((bytes, life), buffer)) =
-                unborn.next_if(|((_, life), _)| *life.start() < group.end)
+            while let Some(((bytes, _), buffer)) =
+                self.temporaries.get(live.len()).filter(|((_, life), _)| *life.start() < group.end)
             {
-                live.push((Buffer::new(*bytes)?, *life.end()));
-                buffers[*buffer] = live[live.len() - 1].0.as_ptr();
+                let memory = Buffer::new(*bytes)?;
+                buffers[*buffer] = memory.as_ptr();
+                live.push(Some(memory));
             }
-            run(&self.passes[group.clone()], &buffers)?;
-            live.retain(|(_, last)| *last >= group.end);
+            // SAFETY: the caller's promise, and each temporary is written before it is read.
+            unsafe { pieces::run(&self.passes[group.clone()], &buffers, params, context)? };
+            while let Some(&(_, dead)) = dying.next_if(|(last, _)| *last < group.end) {
+                live[dead] = None;
+            }
             if at % 64 == 63 {
                 context.check_interrupt()?;
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::kernel::Kernel;
 use super::nest::{Axis, AxisKind, Spec, Traffic, Words};
-use super::schedule::{Run, Schedule};
+use super::schedule::{LONGEST_TILE_CYCLES, Run, Schedule};
 use super::stage::{Dimension, Far, Transfer};
 use crate::Engine;
 use crate::plan::{Job, Kept, Mode, OperandId, ROOT};
@@ -30,6 +30,8 @@ pub(super) struct Pass {
     pub kernel_scratch: usize,
     /// The modes that tiles cut, fastest first: those of a divided fold, then the root's.
     pub cut: Vec<Mode>,
+    /// As [`Spec::polls`].
+    pub polls: bool,
 }
 
 /// An operand that the kernel sees in scratch memory.
@@ -75,7 +77,7 @@ impl Pass {
                     let memory = job.places[operand].buffer.is_some()
                         || kept.is_some_and(|kept| kept.0.contains(&operand));
                     let near = stride.unsigned_abs() <= BAKED_STRIDE
-                        || staged.iter().any(|s| s.operand == operand);
+                        || vectorized.staged(operand).is_some();
                     (stride == 0 || memory && *kind != AxisKind::Serial(1) && near)
                         .then_some(stride as i32)
                 };
@@ -88,7 +90,9 @@ impl Pass {
         // The kernel finds a staged operand in cache.
         let mut traffic: Vec<_> = schedule.routes.iter().map(|route| route.traffic).collect();
         staged.iter().for_each(|staged| traffic[staged.operand] = Traffic::Plain);
-        let spec = Spec { body: job.body.clone(), axes: spec_axes, loops, traffic };
+        let shares = blocks.iter().zip(&job.extents).map(|(&block, &n)| block as f64 / n as f64);
+        let polls = schedule.cycles * shares.product::<f64>() > LONGEST_TILE_CYCLES;
+        let spec = Spec { body: job.body.clone(), axes: spec_axes, loops, traffic, polls };
 
         let layout = spec.words();
         let mut words = vec![0; layout.scalar(0)];
@@ -113,6 +117,7 @@ impl Pass {
             kept,
             kernel_scratch: scratch,
             cut,
+            polls,
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::Step;
 use super::threads::{self, THREADED_CYCLES, Tasks};
+use super::{Step, scratch};
 use crate::plan::Store;
 use crate::tensor::Bits;
 use crate::{Context, Result};
@@ -57,6 +57,7 @@ pub(super) unsafe fn run(
         // SAFETY: the caller's promise.
         return unsafe { only.run(buffers, buffers, params, Some(context)) };
     }
+    let bytes = scratch::most(group.iter().map(|piece| piece.scratch_bytes(buffers)));
     let buffers = &Buffers(buffers);
     let work = move |mut tasks: Tasks| {
         tasks.try_for_each(|piece| {
@@ -64,5 +65,6 @@ pub(super) unsafe fn run(
             unsafe { group[piece].run(buffers.0, buffers.0, params, None) }
         })
     };
+    let work = scratch::reserving(bytes, work)?;
     threads::share(Some(context), group.iter().map(Step::cycles).sum(), group.len(), &work)
 }

@@ -1,25 +1,21 @@
 //! Walks a pass tile by tile: stages the inputs, runs the kernel, and writes staged outputs back.
 
-use std::cell::Cell;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
 use super::pass::Pass;
+use super::poll::Poll;
 use super::schedule::Division;
+use super::scratch;
 use super::threads::{self, Tasks};
 use crate::graph::Fold;
 use crate::plan::{Job, LoopId, Mode, OperandId, Place, ROOT};
 use crate::tensor::Bits;
-use crate::{Buffer, Context, Result};
+use crate::{Context, Result};
 
 type Words = SmallVec<[u64; 64]>;
-
-thread_local! {
-    /// The scratch memory of the last pass on this thread, and its size.
-    static SCRATCH: Cell<Option<(Buffer, usize)>> = const { Cell::new(None) };
-}
 
 impl Pass {
     fn tiles(&self, id: LoopId) -> usize {
@@ -38,7 +34,7 @@ impl Pass {
         self.schedule.routes.iter().any(|route| route.traffic.is_streamed())
     }
 
-    fn scratch_bytes(&self) -> usize {
+    pub fn scratch_bytes(&self) -> usize {
         self.kernel_scratch + self.kernel.scratch_bytes()
     }
 
@@ -65,7 +61,8 @@ impl Pass {
             }
         }
         self.kernel.prelude.run(params, &mut words);
-        if self.cut.is_empty() && self.schedule.division.is_none() && self.scratch_bytes() == 0 {
+        let is_whole = self.cut.is_empty() && self.schedule.division.is_none() && !self.polls;
+        if is_whole && self.scratch_bytes() == 0 {
             // SAFETY: the caller's promise.
             unsafe { self.kernel.run(&mut words, std::ptr::null_mut()) };
             publish(self.streams());
@@ -79,20 +76,17 @@ impl Pass {
     unsafe fn run_tiles(&self, words: &[u64], context: Option<&Context>) -> Result<()> {
         let needless = AtomicUsize::new(usize::MAX);
         let work = |mut tasks: Tasks| {
-            let bytes = self.scratch_bytes();
-            let scratch = match SCRATCH.take().filter(|kept| kept.1 >= bytes) {
-                Some(kept) => kept,
-                None => (Buffer::new(bytes)?, bytes),
-            };
-            let mut walker = Walker::new(self, words, scratch.0.as_ptr(), &needless);
-            while let Some(task) = tasks.next() {
-                // SAFETY: the caller's promise, and tasks write to different elements.
-                unsafe { walker.task(task, tasks.proceed) };
-            }
-            publish(self.streams());
-            SCRATCH.set(Some(scratch));
-            Ok(())
+            scratch::with(scratch::TILE, self.scratch_bytes(), |scratch| {
+                let mut walker = Walker::new(self, words, scratch, &needless);
+                while let Some(task) = tasks.next() {
+                    // SAFETY: the caller's promise, and tasks write to different elements.
+                    unsafe { walker.task(task, tasks.proceed) };
+                }
+                publish(self.streams());
+                Ok(())
+            })
         };
+        let work = scratch::reserving([self.scratch_bytes(), 0], work)?;
         threads::share(context, self.schedule.cycles, self.tasks(), &work)
     }
 }
@@ -190,14 +184,17 @@ impl<'a> Walker<'a> {
     unsafe fn task(&mut self, task: usize, proceed: &mut dyn FnMut() -> bool) {
         let Some(division) = self.pass.schedule.division else {
             // SAFETY: as for `Pass::run`.
-            return unsafe { self.tile(task, 0) };
+            return unsafe { self.tile(task, 0, proceed) };
         };
         let (part, tiles) = (
             task % division.parts,
             threads::stretch(task, division.parts, self.pass.tiles(division.within)),
         );
         let alone = self.pass.tasks() == division.parts;
-        for tile in tiles.clone().take_while(|_| proceed()) {
+        for tile in tiles.clone() {
+            if !proceed() {
+                return;
+            }
             self.words[self.pass.layout.is_first()] =
                 if tile == tiles.start { u64::MAX } else { 0 };
             // SAFETY: as for `Pass::run`.
@@ -207,7 +204,7 @@ impl<'a> Walker<'a> {
                     let blank = |it: State| it.start.write_bytes(it.neutral, it.size);
                     return self.states(division).for_each(blank);
                 }
-                self.tile(tile, part);
+                self.tile(tile, part, proceed);
                 let is_settled = |it: State| it.settled.is_none_or(|byte| it.start.read() == byte);
                 if division.stops_early && self.states(division).all(is_settled) {
                     // An earlier part may still hold an earlier position.
@@ -259,7 +256,7 @@ impl<'a> Walker<'a> {
         }
     }
 
-    unsafe fn tile(&mut self, tile: usize, part: usize) {
+    unsafe fn tile(&mut self, tile: usize, part: usize, proceed: &mut dyn FnMut() -> bool) {
         self.locate(tile, part);
         let (pass, [addresses, next]) = (self.pass, &self.addresses);
         let is_written = |operand: OperandId| pass.schedule.job.body.operands[operand].written;
@@ -294,8 +291,12 @@ impl<'a> Walker<'a> {
                 let row = self.scratch.add(offset).expose_provenance() as u64;
                 operands.iter().for_each(|&operand| self.words[operand] = row);
             }
-            pass.kernel.run(&mut self.words, self.scratch.add(pass.kernel_scratch));
-            for staged in pass.staged.iter().filter(|staged| is_written(staged.operand)) {
+            let finished = Poll::during(proceed, |poll| {
+                self.words[pass.layout.poll()] = poll;
+                pass.kernel.run(&mut self.words, self.scratch.add(pass.kernel_scratch));
+            });
+            for staged in pass.staged.iter().filter(|staged| finished && is_written(staged.operand))
+            {
                 let scratch = self.scratch.add(staged.offset);
                 staged.transfer.run(
                     scratch,

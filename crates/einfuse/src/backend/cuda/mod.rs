@@ -183,7 +183,7 @@ impl Passes {
         Ok(Self {
             steps: origins.iter().map(step).collect::<Result<_>>()?,
             temporaries: temporaries.collect(),
-            hazards: Hazards::new(graph, origins.iter().map(Origin::job)),
+            hazards: Hazards::new(graph, layouts, origins.iter().map(Origin::job)),
             origins,
         })
     }

@@ -1,5 +1,7 @@
 //! Sums of products, as folds of two factors at a time.
 
+use std::hash::Hash;
+
 use super::labelled::Extents;
 use super::pair_order::pair_order;
 use super::{Binder, Bound, Term};
@@ -73,16 +75,16 @@ impl<'a> Binder<'a> {
 
     /// Multiplies `values`, whose axes have the modes `inputs`, and sums over all modes but
     /// `output`. An output mode that no value has gets extent 1.
-    fn contract<M: Copy + PartialEq>(
+    fn contract<M: Copy + Eq + Hash>(
         &mut self,
         values: &[Value],
         inputs: &[Vec<M>],
         output: &[M],
-        Extents { modes, extents }: &Extents<M>,
+        Extents { modes, extents, positions }: &Extents<M>,
         dtype: DType,
     ) -> Result<NodeId> {
         const ABSENT: usize = usize::MAX;
-        let number = |mode: &M| modes.iter().position(|known| known == mode).unwrap_or(ABSENT);
+        let number = |mode: &M| positions.get(mode).map_or(ABSENT, |&at| at);
         let output: Vec<_> = output.iter().map(number).collect();
         let shape: Shape = output.iter().map(|&mode| extents.get(mode).map_or(1, |&n| n)).collect();
         check_shape(dtype, &shape)?;

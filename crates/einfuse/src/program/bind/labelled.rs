@@ -1,5 +1,9 @@
 //! Resolves labels to positions, with views.
 
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+
 use super::{Binder, Term};
 use crate::error::bail;
 use crate::graph::{NodeId, NodeKind, Value};
@@ -24,9 +28,10 @@ impl From<Value> for Bound<'_> {
 pub(super) struct Extents<M> {
     pub modes: Vec<M>,
     pub extents: Vec<usize>,
+    pub positions: FxHashMap<M, usize>,
 }
 
-impl<M: Copy + PartialEq> Extents<M> {
+impl<M: Copy + Eq + Hash> Extents<M> {
     /// Fails with a mode and two extents that it has, unless one is 1 and the mode `stretches`.
     pub fn of<'s>(
         tensors: impl IntoIterator<Item = (&'s [M], &'s [usize])>,
@@ -35,12 +40,14 @@ impl<M: Copy + PartialEq> Extents<M> {
     where
         M: 's,
     {
-        let (mut modes, mut extents) = (Vec::new(), Vec::new());
+        let (mut modes, mut extents, mut positions) =
+            (Vec::new(), Vec::new(), FxHashMap::default());
         for (&mode, &extent) in
             tensors.into_iter().flat_map(|(modes, shape)| modes.iter().zip(shape))
         {
-            match modes.iter().position(|&known| known == mode).map(|at| &mut extents[at]) {
+            match positions.get(&mode).map(|&at: &usize| &mut extents[at]) {
                 None => {
+                    positions.insert(mode, modes.len());
                     modes.push(mode);
                     extents.push(extent);
                 }
@@ -49,7 +56,7 @@ impl<M: Copy + PartialEq> Extents<M> {
                 Some(known) => return Err((mode, [*known, extent])),
             }
         }
-        Ok(Self { modes, extents })
+        Ok(Self { modes, extents, positions })
     }
 }
 

@@ -1,6 +1,10 @@
 //! The order in which to multiply many factors, two at a time.
 
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap};
+
 use super::contract::distinct;
+use crate::MAX_RANK;
 
 /// The exact search takes three to the power of this many steps, which must not show in a first call.
 const EXACT_FACTORS: usize = 8;
@@ -77,48 +81,63 @@ fn greedy(
     mut holders: Vec<usize>,
     extents: &[usize],
     greed: Greed,
-) -> (f64, Vec<[usize; 2]>) {
-    let mut total = 0.0;
-    let size = |modes: &[usize]| modes.iter().map(|&mode| extents[mode] as f64).product::<f64>();
-    let (mut live, mut order): (Vec<_>, _) = ((0..factors.len()).collect(), Vec::new());
-    while live.len() > 1 {
-        let product = |[left, right]: [usize; 2]| {
-            let (left, right) = (&factors[left], &factors[right]);
-            let summed =
-                |mode: &usize| holders[*mode] == 2 && left.contains(mode) && right.contains(mode);
-            distinct(left.iter().chain(right).filter(|mode| !summed(mode)))
-        };
-        // Only the smallest owner of a mode is tried with the others, which keeps a step linear.
-        live.sort_by(|&a, &b| size(&factors[a]).total_cmp(&size(&factors[b])));
-        let (mut smallest, mut pairs) = (vec![None; extents.len()], Vec::new());
-        for &at in &live {
-            for &mode in &factors[at] {
-                pairs.extend(smallest[mode].map(|first| [first, at]));
-                smallest[mode].get_or_insert(at);
-            }
+) -> (i128, Vec<[usize; 2]>) {
+    let size = |modes: &[usize]| {
+        modes.iter().fold(1i128, |size, &mode| size.saturating_mul(extents[mode] as i128))
+    };
+    let union = |factors: &[Vec<usize>], [left, right]: [usize; 2]| {
+        distinct(factors[left].iter().chain(&factors[right]))
+    };
+    let product = |factors: &[Vec<usize>], holders: &[usize], pair: [usize; 2]| {
+        let summed =
+            |mode: &usize| holders[*mode] == 2 && pair.iter().all(|&at| factors[at].contains(mode));
+        union(factors, pair).into_iter().filter(|mode| !summed(mode)).collect::<Vec<_>>()
+    };
+    // The factors that are left, smallest first: those with each mode, and then all of them.
+    let (mut owners, all) = (vec![BTreeSet::new(); extents.len() + 1], extents.len());
+    let smallest = |owners: &BTreeSet<(i128, usize)>| {
+        let mut owners = owners.iter().map(|owner| owner.1);
+        Some([owners.next()?, owners.next()?])
+    };
+    let (mut total, mut order, mut candidates) = (0i128, Vec::new(), BinaryHeap::new());
+    let (mut left, mut changed) = (Vec::new(), (0..all).collect::<Vec<_>>());
+    loop {
+        for (at, modes) in factors.iter().enumerate().skip(left.len()) {
+            modes.iter().chain([&all]).for_each(|&mode| _ = owners[mode].insert((size(modes), at)));
         }
-        let work = |[left, right]: [usize; 2]| {
-            size(&distinct(factors[left].iter().chain(&factors[right])))
-        };
-        let cost = |pair: [usize; 2]| match greed {
-            Greed::Elements => {
-                size(&product(pair)) - size(&factors[pair[0]]) - size(&factors[pair[1]])
-            }
-            Greed::Work => work(pair),
-        };
-        let best =
-            pairs.into_iter().map(|pair| (cost(pair), pair)).min_by(|a, b| a.0.total_cmp(&b.0));
-        let pair = best.map_or([live[0], live[1]], |(_, pair)| pair);
-        total += work(pair);
-        let modes = product(pair);
+        left.resize(factors.len(), true);
+        // Only the two smallest owners of a mode are tried, which keeps a step short.
+        candidates.extend(changed.iter().filter_map(|&mode| smallest(&owners[mode])).map(|pair| {
+            let cost = match greed {
+                Greed::Elements => {
+                    pair.iter().fold(size(&product(&factors, &holders, pair)), |cost, &at| {
+                        cost.saturating_sub(size(&factors[at]))
+                    })
+                }
+                Greed::Work => size(&union(&factors, pair)),
+            };
+            Reverse((cost, pair))
+        }));
+        let mut best = std::iter::from_fn(|| candidates.pop()).map(|Reverse((_, pair))| pair);
+        let best = best.find(|pair| pair.iter().all(|&at| left[at]));
+        let Some(pair) = best.or_else(|| smallest(&owners[all])) else { return (total, order) };
+        order.push(pair);
+        changed = union(&factors, pair);
+        if changed.len() > MAX_RANK {
+            // This product is refused, so no more of the order is read.
+            return (i128::MAX, order);
+        }
+        total = total.saturating_add(size(&changed)).min(i128::MAX - 1);
+        let modes = product(&factors, &holders, pair);
         let shared = factors[pair[0]].iter().filter(|mode| factors[pair[1]].contains(mode));
         shared.for_each(|&mode| holders[mode] -= 1);
-        live.retain(|at| !pair.contains(at));
-        live.push(factors.len());
+        for at in pair {
+            let owner = (size(&factors[at]), at);
+            factors[at].iter().chain([&all]).for_each(|&mode| _ = owners[mode].remove(&owner));
+            left[at] = false;
+        }
         factors.push(modes);
-        order.push(pair);
     }
-    (total, order)
 }
 
 #[cfg(test)]

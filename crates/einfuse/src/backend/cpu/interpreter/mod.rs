@@ -5,7 +5,7 @@ mod run;
 use fearless_simd::Level;
 
 pub(super) use self::run::sized;
-use super::nest::{AxisKind, Nest, Shuffle, Source, Spec, Stmt, Width, Words};
+use super::nest::{AxisKind, Nest, Shuffle, Slots, Source, Spec, Stmt, Width, Words};
 use crate::lower::{Inst, LaneLoop, Prim, ValId, lane_loop};
 
 /// The bytes of a block's widest lanes: enough to hide the cost of dispatch, with a dozen blocks
@@ -17,6 +17,7 @@ const PADDING: usize = 64;
 pub(super) struct Interpreter {
     nest: Nest,
     words: Words,
+    polls: bool,
     vector_axes: Vec<bool>,
     values: Vec<Decoded>,
     constants: Vec<(ValId, u64)>,
@@ -77,18 +78,18 @@ impl Interpreter {
         let sizes = held.iter().map(|&id| nest.defs[id].lane).chain(nest.variables.iter().copied());
         let widest = sizes.map(|lane| lane.size()).max().unwrap_or(1);
         let pitch = (widest * nest.lanes).next_multiple_of(PADDING) + PADDING;
-        let (mut ends, mut constants) = (vec![usize::MAX; nest.variables.len()], Vec::new());
+        let (mut slots, mut constants) = (Slots::default(), Vec::new());
         for id in held {
-            let slot = ends.iter().position(|&end| end < lifetimes[id].start).unwrap_or(ends.len());
-            ends.resize(ends.len().max(slot + 1), 0);
-            (ends[slot], values[id].offset) = (lifetimes[id].end, slot * pitch);
+            let slot = slots.take(lifetimes[id].start, lifetimes[id].end);
+            values[id].offset = (nest.variables.len() + slot) * pitch;
             if let Inst::Const(bits) = nest.defs[id].inst {
                 constants.push((id, bits));
             }
         }
         let vector_axes = spec.axes.iter().map(|axis| axis.kind == AxisKind::Vector).collect();
-        let (words, scratch_bytes, level) = (spec.words(), ends.len() * pitch, Level::new());
-        Self { nest, words, vector_axes, values, constants, pitch, scratch_bytes, level }
+        let scratch_bytes = (nest.variables.len() + slots.count()) * pitch;
+        let (words, polls, level) = (spec.words(), spec.polls, Level::new());
+        Self { nest, words, polls, vector_axes, values, constants, pitch, scratch_bytes, level }
     }
 }
 

@@ -1,10 +1,13 @@
 //! Walks the loops of a nest.
 
+use std::ptr::with_exposed_provenance_mut;
+
 use fearless_simd::dispatch;
 
 use super::Interpreter;
 use crate::backend::cpu::call::{Call, MOST_ARGS};
 use crate::backend::cpu::nest::{Access, AxisId, Shuffle, Source, Stmt, Width};
+use crate::backend::cpu::poll::Poll;
 use crate::lower::{Inst, ValId};
 
 impl Interpreter {
@@ -16,7 +19,7 @@ impl Interpreter {
             .iter()
             .map(|value| scratch.wrapping_add(value.offset).cast_const())
             .collect();
-        let mut run = Run { code: self, words, scratch, places };
+        let mut run = Run { code: self, words, scratch, places, stopped: false };
         // SAFETY: the caller's promise.
         unsafe {
             for &(id, bits) in &self.constants {
@@ -33,6 +36,7 @@ struct Run<'a> {
     scratch: *mut u8,
     /// Where each value is now: in the scratch memory, or still in its operand.
     places: smallvec::SmallVec<[*const u8; 64]>,
+    stopped: bool,
 }
 
 /// Runs `$body` with `$T` as the unsigned integer of `$size` bytes.
@@ -94,7 +98,7 @@ impl Run<'_> {
         });
         let address = steps.fold(self.words[access.operand], u64::wrapping_add) as usize;
         let lanes = if access.width == Width::Scalar { 1 } else { count };
-        (std::ptr::with_exposed_provenance_mut(address.wrapping_add_signed(access.bytes)), lanes)
+        (with_exposed_provenance_mut(address.wrapping_add_signed(access.bytes)), lanes)
     }
 
     unsafe fn block(&mut self, block: &[Stmt], count: usize) {
@@ -128,12 +132,19 @@ impl Run<'_> {
                 Stmt::Walk(axis, ref phases) => {
                     let extent = self.words[self.code.words.extent(axis)] as usize;
                     let vector = self.code.vector_axes[axis];
+                    if self.code.polls && !self.stopped {
+                        let poll = self.words[self.code.words.poll()] as usize;
+                        self.stopped = !(*with_exposed_provenance_mut::<Poll>(poll)).spend(extent);
+                    }
                     let mut remaining = extent;
-                    while remaining > 0 {
+                    while remaining > 0 && !self.stopped {
                         let step = if vector { remaining.min(self.code.nest.lanes) } else { 1 };
                         self.block(&phases[0].body, if vector { step } else { count });
                         self.advance(axis, step as u64);
                         remaining -= step;
+                    }
+                    if self.stopped {
+                        return;
                     }
                     self.advance(axis, (extent as u64).wrapping_neg());
                 }

@@ -43,7 +43,8 @@ pub(super) struct Assembler {
     labels: Vec<usize>,
     /// The end of each jump, and where it goes.
     jumps: Vec<(usize, Label)>,
-    constants: Vec<[u8; CONSTANT_BYTES]>,
+    /// Each with its number.
+    constants: FxHashMap<[u8; CONSTANT_BYTES], usize>,
 }
 
 thread_local! {
@@ -124,12 +125,8 @@ impl Assembler {
 
     /// A constant vector whose bytes are `byte(0)`, `byte(1)` and so on.
     pub fn constant(&mut self, byte: impl Fn(usize) -> u8) -> Arg {
-        let bytes = std::array::from_fn(byte);
-        let known = self.constants.iter().position(|other| *other == bytes);
-        let number = known.unwrap_or_else(|| {
-            self.constants.push(bytes);
-            self.constants.len() - 1
-        });
+        let next = self.constants.len();
+        let number = *self.constants.entry(std::array::from_fn(byte)).or_insert(next);
         mem(Register::RIP, ORIGIN as isize - ((number + 1) * CONSTANT_BYTES) as isize)
     }
 
@@ -145,8 +142,14 @@ impl Assembler {
             let distance = self.labels[target.0] as i32 - end as i32;
             code[end - 4..end].copy_from_slice(&distance.to_le_bytes());
         }
-        let constants = self.constants.iter().rev().flatten().copied();
-        (constants.chain(code).collect(), self.constants.len() * CONSTANT_BYTES)
+        let start = self.constants.len() * CONSTANT_BYTES;
+        let mut image = vec![0; start];
+        for (bytes, number) in self.constants {
+            image[start - (number + 1) * CONSTANT_BYTES..][..CONSTANT_BYTES]
+                .copy_from_slice(&bytes);
+        }
+        image.extend(code);
+        (image, start)
     }
 }
 

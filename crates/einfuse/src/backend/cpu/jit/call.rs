@@ -1,14 +1,15 @@
-//! Calls from a kernel to a routine. One stub saves every register, so the allocator need not know.
+//! Calls from a kernel to a routine or a poll. One stub saves every register, so the allocator need not know.
 
 use iced_x86::Code::*;
 use iced_x86::Mnemonic::{Kmovq, Kortestw, Vptest, Vptestmd};
-use iced_x86::Register::{K0, K1, RAX, RBP, RCX, RDI, RSI};
+use iced_x86::Register::{AL, K0, K1, RAX, RBP, RCX, RDI, RDX, RSI};
 
 use super::assembler::Arg::Reg;
 use super::assembler::{CONSTANT_BYTES, Label, mem, vector};
 use super::loops::ADDRESS_REGISTERS;
 use super::{Emitter, Isa};
 use crate::backend::cpu::call::{Call, MOST_ARGS};
+use crate::backend::cpu::poll::Poll;
 use crate::lower::{Routine, ValId};
 
 /// The calls of one kernel.
@@ -30,13 +31,35 @@ unsafe extern "sysv64" fn enter(call: &Call, vectors: *mut u8) {
     unsafe { call.run(vectors, &args) };
 }
 
+extern "sysv64" fn ask(poll: &mut Poll) -> bool {
+    poll.ask()
+}
+
 impl Emitter<'_> {
-    pub(super) fn call(&mut self, id: ValId, routine: Routine, args: &[ValId], masked: bool) {
-        let mut calls = self.calls.take().unwrap_or_else(|| Calls {
+    fn take_calls(&mut self) -> Calls {
+        self.calls.take().unwrap_or_else(|| Calls {
             sites: Vec::new(),
             stub: self.asm.label(),
             vectors: self.registers.reserve((1 + MOST_ARGS) * CONSTANT_BYTES),
-        });
+        })
+    }
+
+    /// As [`Poll::spend`] for the extent in RCX. The kernel returns if it is to stop.
+    pub(super) fn poll(&mut self) {
+        let (calls, go_on) = (self.take_calls(), self.asm.label());
+        self.asm.scalar(Mov_r64_rm64, &[Reg(RAX), self.word(self.spec.words().poll())]);
+        self.asm.scalar(Sub_rm64_r64, &[mem(RAX, 0), Reg(RCX)]);
+        self.asm.jump(Jns_rel32_64, go_on);
+        self.asm.load_address(RDX, (ask as *const ()).expose_provenance());
+        self.asm.jump(Call_rel32_64, calls.stub);
+        self.asm.scalar(Test_rm8_r8, &[Reg(AL), Reg(AL)]);
+        self.asm.jump(Je_rel32_64, self.exit);
+        self.asm.bind(go_on);
+        self.calls = Some(calls);
+    }
+
+    pub(super) fn call(&mut self, id: ValId, routine: Routine, args: &[ValId], masked: bool) {
+        let mut calls = self.take_calls();
         let (bytes, skip) = (self.bytes(id), self.asm.label());
         let slot = |number: usize| mem(RBP, calls.vectors + (number * CONSTANT_BYTES) as isize);
         let mask = masked.then(|| self.in_register(args[0]));
@@ -66,6 +89,7 @@ impl Emitter<'_> {
             lanes: self.nest.lanes,
         });
         self.asm.load_address(RAX, (&raw const *site).expose_provenance());
+        self.asm.load_address(RDX, (enter as *const ()).expose_provenance());
         calls.sites.push(site);
         self.asm.jump(Call_rel32_64, calls.stub);
         self.copy(result, slot(0));
@@ -80,7 +104,7 @@ impl Emitter<'_> {
         self.calls = Some(calls);
     }
 
-    /// Emits the code that calls [`enter`] for the call in RAX.
+    /// Emits the code that calls the function in RDX on RAX and the vectors.
     pub(super) fn call_stub(&mut self) {
         let Some(Calls { stub, vectors, .. }) = self.calls else { return };
         let (count, bytes) = (self.isa.registers(), self.isa.bytes());
@@ -102,8 +126,7 @@ impl Emitter<'_> {
         self.asm.scalar(VEX_Vzeroupper, &[]);
         self.asm.scalar(Mov_r64_rm64, &[Reg(RDI), Reg(RAX)]);
         self.asm.scalar(Lea_r64_m, &[Reg(RSI), mem(RBP, vectors)]);
-        self.asm.load_address(RAX, (enter as *const ()).expose_provenance());
-        self.asm.scalar(Call_rm64, &[Reg(RAX)]);
+        self.asm.scalar(Call_rm64, &[Reg(RDX)]);
         pushed.iter().rev().for_each(|&register| self.asm.scalar(Pop_r64, &[Reg(register)]));
         saved
             .iter()

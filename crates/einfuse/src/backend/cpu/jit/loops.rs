@@ -34,6 +34,7 @@ impl Emitter<'_> {
         let saved = &CALLEE_SAVED[..operands.saturating_sub(4).clamp(2, 6)];
         self.asm.bind(start);
         self.block(&self.nest.body);
+        self.asm.bind(self.exit);
         self.asm.scalar(VEX_Vzeroupper, &[]);
         self.asm.scalar(Mov_r64_rm64, &[Reg(RSP), stack]);
         saved.iter().rev().for_each(|&register| self.asm.scalar(Pop_r64, &[Reg(register)]));
@@ -91,6 +92,8 @@ impl Emitter<'_> {
         self.asm.scalar(Mov_r64_rm64, &[Reg(RCX), extent]);
         if !innermost {
             self.asm.scalar(Mov_rm64_r64, &[remaining, Reg(RCX)]);
+        } else if self.spec.polls {
+            self.poll();
         }
         let is_vector = self.spec.axes[axis].kind == AxisKind::Vector;
         let longest =

@@ -82,6 +82,8 @@ struct Emitter<'a> {
     streams: bool,
     unaligned_stores: Vec<(Label, [Arg; 2], Label)>,
     calls: Option<Calls>,
+    /// Where the kernel returns.
+    exit: Label,
 }
 
 impl Emitter<'_> {
@@ -94,11 +96,13 @@ impl MachineCode {
     /// `None` if the system refuses executable memory, or the nest needs too much stack.
     pub fn new(spec: &Spec, nest: &Nest, isa: Isa) -> Option<Self> {
         let mut registers = Registers::new(nest, isa.registers());
+        let mut asm = Assembler::new(isa == Isa::Avx512);
         let mut emitter = Emitter {
             spec,
             nest,
             isa,
-            asm: Assembler::new(isa == Isa::Avx512),
+            exit: asm.label(),
+            asm,
             counters: registers.reserve(8 * (spec.axes.len() + 1)),
             staging: registers.reserve(CONSTANT_BYTES),
             registers,

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Emitter;
 use super::assembler::{Arg, CONSTANT_BYTES, mem, vector};
-use crate::backend::cpu::nest::{Lifetime, Nest, Source, Stmt};
+use crate::backend::cpu::nest::{Lifetime, Nest, Slots, Source, Stmt};
 use crate::lower::{Inst, ValId};
 
 /// What an instruction's operands and result need at the least.
@@ -27,8 +27,9 @@ pub(super) struct Registers {
     register: Vec<Option<usize>>,
     /// The frame offset of each value that has been spilled.
     home: Vec<Option<isize>>,
-    /// The homes in use, and the tick after which each is free.
-    leases: Vec<(isize, usize)>,
+    slots: Slots,
+    /// The frame offset of each slot.
+    slot_homes: Vec<isize>,
     variable_homes: Vec<isize>,
     variable_registers: Vec<Option<usize>>,
     /// For a value that ends up in a pinned accumulator: its register, and the old value there.
@@ -46,7 +47,8 @@ impl Registers {
             holders: vec![Holder::Free; count],
             register: vec![None; nest.defs.len()],
             home: vec![None; nest.defs.len()],
-            leases: Vec::new(),
+            slots: Slots::default(),
+            slot_homes: Vec::new(),
             variable_homes: Vec::new(),
             variable_registers: vec![None; nest.variables.len()],
             destined: FxHashMap::default(),
@@ -84,12 +86,12 @@ impl Registers {
     }
 
     fn new_home(&mut self, id: ValId) -> isize {
-        let expired = self.leases.iter().position(|lease| lease.1 < self.now);
-        let offset = match expired {
-            Some(lease) => self.leases.swap_remove(lease).0,
-            None => self.reserve(CONSTANT_BYTES),
-        };
-        self.leases.push((offset, self.lifetimes[id].end));
+        let slot = self.slots.take(self.now, self.lifetimes[id].end);
+        if slot == self.slot_homes.len() {
+            let offset = self.reserve(CONSTANT_BYTES);
+            self.slot_homes.push(offset);
+        }
+        let offset = self.slot_homes[slot];
         self.home[id] = Some(offset);
         offset
     }
@@ -290,18 +292,16 @@ impl Emitter<'_> {
 
     /// The most values of its own, outside accumulators, that `body` holds at once.
     fn pressure(&self, body: &[Stmt]) -> usize {
-        let mut ends = Vec::new();
-        let held = body.iter().zip(self.registers.now + 1..).map(|(stmt, tick)| {
-            ends.retain(|&end| end > tick);
+        let mut held = Slots::default();
+        for (stmt, tick) in body.iter().zip(self.registers.now + 1..) {
             if let Stmt::Let(id) = *stmt
                 && !self.registers.destined.contains_key(&id)
                 && !matches!(self.nest.source(id), Some(Source::Variable(_)))
             {
-                ends.push(self.registers.lifetimes[id].end);
+                held.take(tick + 1, self.registers.lifetimes[id].end);
             }
-            ends.len()
-        });
-        held.max().unwrap_or(0)
+        }
+        held.count()
     }
 
     /// Ends a loop: accumulators go back to memory, and all else that was in a register is dead or

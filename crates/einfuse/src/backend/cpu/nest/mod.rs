@@ -3,10 +3,12 @@
 
 mod blocks;
 mod build;
+mod slots;
 
 use smallvec::SmallVec;
 
 pub(super) use build::{Target, build};
+pub(super) use slots::Slots;
 
 use crate::lower::{Def, Inst, Lane, ValId};
 use crate::plan::{Body, OperandId};
@@ -24,6 +26,8 @@ pub(super) struct Spec {
     /// The axes of each of the body's loops, innermost first.
     pub loops: Vec<Vec<AxisId>>,
     pub traffic: Vec<Traffic>,
+    /// Whether a tile takes so long that innermost loops ask [`Words::poll`] whether to go on.
+    pub polls: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -79,8 +83,13 @@ impl Words {
         2 * self.operands
     }
 
+    /// The address of a [`Poll`](super::poll::Poll).
+    pub fn poll(self) -> usize {
+        self.is_first() + 1
+    }
+
     pub fn extent(self, axis: AxisId) -> usize {
-        self.is_first() + 1 + axis * (self.operands + 1)
+        self.poll() + 1 + axis * (self.operands + 1)
     }
 
     pub fn stride(self, axis: AxisId, operand: OperandId) -> usize {

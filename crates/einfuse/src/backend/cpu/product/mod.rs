@@ -12,11 +12,12 @@ use std::fmt::{self, Write};
 use num_complex::{Complex32, Complex64};
 
 use self::panel::{Matrix, Panel};
+use super::scratch;
 use super::threads::{self, Tasks};
-use super::walker::locate;
+use super::walker::{locate, origin, pointer};
 use crate::plan::{Job, Matrices, Mode, Place, ROOT, Store, ValueId, ValueKind};
 use crate::tensor::Bits;
-use crate::{Buffer, Context, DType, Engine, Layout, Result};
+use crate::{Context, DType, Engine, Layout, Result};
 
 /// The bytes of products that a core adds up in a cycle.
 const BYTES_PER_CYCLE: f64 = 100.0;
@@ -115,6 +116,13 @@ impl Product {
         threads::worthwhile(context, self.cycles, self.tasks())
     }
 
+    pub fn scratch_bytes(&self, buffers: &[*mut u8]) -> scratch::Bytes {
+        let origin = |operand: usize| pointer(origin(&self.job.places[operand], buffers));
+        let packed = self.panels.iter().filter(|panel| panel.in_place(origin).is_none());
+        let tile = packed.map(|panel| panel.tile_bytes(&self.blocks, self.engine)).max();
+        [tile.unwrap_or(0), self.panels.iter().map(|panel| panel.bytes).sum()]
+    }
+
     pub fn explain(&self, out: &mut String) -> fmt::Result {
         let ([m, n, k], [rows, columns, depth]) =
             (self.matrices.sides(&self.job.extents), self.matrices.sides(&self.blocks));
@@ -132,18 +140,21 @@ impl Product {
         context: Option<&Context>,
     ) -> Result<()> {
         let origins: Vec<u64> =
-            self.job.places.iter().map(|place| super::walker::origin(place, buffers)).collect();
+            self.job.places.iter().map(|place| origin(place, buffers)).collect();
+        let bytes = self.scratch_bytes(buffers);
         let work = |mut tasks: Tasks| {
-            let scratch = Buffer::new(self.panels.iter().map(|panel| panel.bytes).sum())?;
-            let mut held = Default::default();
-            while let Some(task) = tasks.next() {
-                // SAFETY: the caller's promise, and tasks write to different elements.
-                unsafe {
-                    self.task(task, &origins, scratch.as_ptr(), &mut held, params, tasks.proceed)?
-                };
-            }
-            Ok(())
+            scratch::with(scratch::PANELS, bytes[scratch::PANELS], |scratch| {
+                let mut held = Default::default();
+                while let Some(task) = tasks.next() {
+                    // SAFETY: the caller's promise, and tasks write to different elements.
+                    unsafe {
+                        self.task(task, &origins, scratch, &mut held, params, tasks.proceed)?
+                    };
+                }
+                Ok(())
+            })
         };
+        let work = scratch::reserving(bytes, work)?;
         threads::share(context, self.cycles, self.tasks(), &work)
     }
 
@@ -169,7 +180,7 @@ impl Product {
                 locate(job, &self.blocks, &self.order, step, &mut extents, &mut addresses);
                 let last = addresses.len() - 1;
                 addresses[last] += (task % self.parts * job.bytes(last)) as u64;
-                addresses.into_iter().map(super::walker::pointer).collect::<Vec<_>>()
+                addresses.into_iter().map(pointer).collect::<Vec<_>>()
             });
             let tile = Tile {
                 addresses: &addresses,
@@ -177,7 +188,7 @@ impl Product {
                 extents: &extents,
                 blocks: &self.blocks,
             };
-            let in_place = self.panels.each_ref().map(|panel| panel.in_place(&addresses));
+            let in_place = self.panels.each_ref().map(|panel| panel.in_place(|it| addresses[it]));
             let [a, b, c] =
                 [0, 1, 2].map(|at| in_place[at].unwrap_or(self.panels[at].packed(scratch[at])));
             // SAFETY: the caller's promise, and the scratch memory has room for each panel.

@@ -56,7 +56,11 @@ impl Panel {
             (modes.windows(2).all(continues) && bytes > 0 && bytes % size as isize == 0)
                 .then(|| bytes / size as isize)
         };
-        let direct = plain.and_then(|operand| {
+        // Then every tile is as aligned as the first.
+        let is_even = |&operand: &OperandId| {
+            whole.places[operand].strides.iter().all(|stride| stride % size.min(8) as isize == 0)
+        };
+        let direct = plain.filter(is_even).and_then(|operand| {
             Some((operand, [stride(operand, &classes[0])?, stride(operand, &classes[1])?]))
         });
         let [rows, columns] =
@@ -94,13 +98,10 @@ impl Panel {
         self.direct.is_some()
     }
 
-    /// The matrix in place, for a tile whose operands are at `addresses`.
-    pub fn in_place(&self, addresses: &[*mut u8]) -> Option<Matrix> {
-        let (operand, strides) = self.direct?;
-        addresses[operand]
-            .addr()
-            .is_multiple_of(self.size.min(8))
-            .then_some(Matrix { start: addresses[operand], strides })
+    /// The matrix in place, for a tile that has each operand at its `address`.
+    pub fn in_place(&self, address: impl Fn(OperandId) -> *mut u8) -> Option<Matrix> {
+        let (start, strides) = self.direct.map(|(operand, strides)| (address(operand), strides))?;
+        start.addr().is_multiple_of(self.size.min(8)).then_some(Matrix { start, strides })
     }
 
     pub fn packed(&self, scratch: *mut u8) -> Matrix {
@@ -117,6 +118,34 @@ impl Panel {
             .collect()
     }
 
+    /// The pass for the tiles that are short along the ragged modes with a bit in `set`.
+    fn pass(&self, set: usize, blocks: &[usize], engine: Engine) -> &Step {
+        self.passes[set].get().unwrap_or_else(|| {
+            let (mut job, mut extents) = (self.job.clone(), blocks.to_vec());
+            for (_, &mode) in self.ragged.iter().enumerate().filter(|(bit, _)| set >> bit & 1 == 1)
+            {
+                extents[mode] = job.extents[mode] % blocks[mode];
+            }
+            let strides = &mut job.places.last_mut().expect("the panel").strides;
+            for (modes, mut stride) in self.classes.iter().zip([self.size, self.pitch]) {
+                for &mode in modes {
+                    strides[mode] = stride as isize;
+                    stride *= extents[mode];
+                }
+            }
+            // Built outside the lock, which a fork could leave held for ever.
+            let pass =
+                Step::new(Schedule::whole(job.tile(&extents), engine, self.whole_bytes), engine);
+            self.passes[set].get_or_init(|| pass)
+        })
+    }
+
+    /// The most scratch memory that a [`transfer`](Self::transfer) needs for itself.
+    pub fn tile_bytes(&self, blocks: &[usize], engine: Engine) -> usize {
+        let bytes = |set| self.pass(set, blocks, engine).scratch_bytes(&[])[0];
+        (0..self.passes.len()).map(bytes).max().unwrap_or(0)
+    }
+
     /// Runs the job between a tile's operands and the packed panel.
     ///
     /// # Safety
@@ -129,24 +158,8 @@ impl Panel {
         engine: Engine,
     ) -> Result<()> {
         let short = |&mode: &Mode| tile.extents[mode] < tile.blocks[mode];
-        let slot = &self.passes
-            [self.ragged.iter().fold(0, |set, mode| set << 1 | usize::from(short(mode)))];
-        let pass = slot.get().unwrap_or_else(|| {
-            let mut job = self.job.clone();
-            let strides = &mut job.places.last_mut().expect("the panel").strides;
-            for (modes, mut stride) in self.classes.iter().zip([self.size, self.pitch]) {
-                for &mode in modes {
-                    strides[mode] = stride as isize;
-                    stride *= tile.extents[mode];
-                }
-            }
-            // Built outside the lock, which a fork could leave held for ever.
-            let pass = Step::new(
-                Schedule::whole(job.tile(tile.extents), engine, self.whole_bytes),
-                engine,
-            );
-            slot.get_or_init(|| pass)
-        });
+        let set = self.ragged.iter().rfold(0, |set, mode| set << 1 | usize::from(short(mode)));
+        let pass = self.pass(set, tile.blocks, engine);
         let [buffers, next] =
             [tile.addresses, tile.next].map(|addresses| [addresses, &[scratch]].concat());
         // SAFETY: the caller's promise.

@@ -21,7 +21,7 @@ use crate::{Engine, Layout, Result};
 /// Bytes that a core moves in a cycle, from its own caches and from the outer ones.
 const BYTES_PER_CYCLE: [f64; 2] = [40.0, 24.0];
 /// Keeps Ctrl-C prompt.
-const LONGEST_TILE_CYCLES: f64 = 5e7;
+pub(super) const LONGEST_TILE_CYCLES: f64 = 5e7;
 /// A fold is cut into pieces until there are this many tasks. It must not depend on the number of
 /// threads, or sums would.
 const TASKS: usize = 64;

@@ -15,6 +15,9 @@ const SHORT_RUN: usize = 2048;
 /// Below this, too much of a run is partial lines, which cannot be streamed.
 const STREAMED_RUN: usize = 512;
 
+/// Operands are compared in pairs, and a cache cannot follow so many streams anyway.
+const MOST_ROUTED: usize = 128;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Route {
     pub traffic: Traffic,
@@ -33,6 +36,9 @@ pub(super) fn routes(
     tiling: &Tiling,
     whole_bytes: usize,
 ) -> Vec<Route> {
+    if job.places.len() > MOST_ROUTED {
+        return vec![Route::PLAIN; job.places.len()];
+    }
     let tiles = whole_bytes / job.total_bytes().max(1);
     let mut storing =
         [job.body.store_loop, ROOT].into_iter().flat_map(|id| vectorized.loops[id].first());

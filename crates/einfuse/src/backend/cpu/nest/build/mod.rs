@@ -9,6 +9,7 @@ mod unroll;
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::blocks::Blocks;
@@ -58,6 +59,7 @@ pub(crate) fn build(spec: &Spec, target: Target) -> (Nest, Prelude) {
             variables: Vec::new(),
             folds: program.folds.iter().map(|_| Accumulator::default()).collect(),
             exported: Vec::new(),
+            export_numbers: FxHashMap::default(),
             vector: None,
         };
         let (body, sources, variables, exported) = layout.finish();
@@ -96,6 +98,7 @@ struct Unrolling<'b> {
     folds: Vec<Accumulator<'b>>,
     /// The program's values that the prelude computes.
     exported: Vec<ValId>,
+    export_numbers: FxHashMap<ValId, usize>,
     /// The open vector axis.
     vector: Option<AxisId>,
 }

@@ -6,7 +6,7 @@ use crate::lower::{Leaf, Part};
 
 impl<'b> Unrolling<'b> {
     pub(super) fn export(&mut self, lane: Lane, value: ValId) -> Val<'b> {
-        let number = self.exported.iter().position(|&known| known == value).unwrap_or_else(|| {
+        let number = *self.export_numbers.entry(value).or_insert_with(|| {
             self.exported.push(value);
             self.exported.len() - 1
         });
