@@ -45,15 +45,15 @@ pub(super) fn vector_bytes(engine: Engine) -> usize {
     INTERPRETED_BYTES
 }
 
+pub(super) fn compiles(engine: Engine) -> bool {
+    vector_bytes(engine) != INTERPRETED_BYTES
+}
+
 impl Kernel {
     /// `run` is the longest that a vector axis will be.
     pub fn get(spec: &Spec, engine: Engine, run: usize) -> Arc<Self> {
         let lanes = run.clamp(2, BLOCK_BYTES).next_power_of_two();
-        let key = (
-            spec.clone(),
-            engine,
-            if vector_bytes(engine) == INTERPRETED_BYTES { lanes } else { BLOCK_BYTES },
-        );
+        let key = (spec.clone(), engine, if compiles(engine) { BLOCK_BYTES } else { lanes });
         // Never wait: after a fork, the lock's holder may not exist.
         let cached = CACHE.try_lock().ok().and_then(|mut cache| cache.as_mut()?.get(&key).cloned());
         cached.unwrap_or_else(|| {

@@ -141,8 +141,10 @@ impl Passes {
                     continue;
                 }
             };
-            if let Some((fold, matrices)) = job.large_product(&LIMITS) {
-                let (product, rest) = Product::new(job, fold, matrices, &mut all, engine)?;
+            if let Some((fold, matrices)) = job.large_product(&LIMITS)
+                && let Some((product, rest)) =
+                    Product::new(job.clone(), fold, matrices, &mut all, engine)?
+            {
                 passes.push(Step::Product(Box::new(product)));
                 let Some(rest) = rest else { continue };
                 job = rest;

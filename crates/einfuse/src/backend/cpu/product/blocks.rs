@@ -6,7 +6,7 @@ use crate::plan::{Job, Matrices, Mode};
 const SIDE_BYTES: usize = 2048;
 /// Smaller tiles would spend over a tenth of their time packing.
 const LEAST_SIDE: usize = 128;
-/// Tiles shrink, and then the depth is cut into parts, until there are this many tasks. It must not
+/// A long depth is cut into parts, and then tiles shrink, until there are this many tasks. It must not
 /// depend on the number of threads, or results would.
 const TASKS: usize = 16;
 /// Every operand's contiguous mode gets one of these lengths in a tile, as memory serves short runs
@@ -51,8 +51,14 @@ fn with_runs(job: &Job, matrices: &Matrices, size: usize, run: usize) -> Vec<usi
             let (extent, most) = (job.extents[mode], (side / others).max(blocks[mode]));
             let even = extent.div_ceil(extent.div_ceil(most));
             // Whole vectors, where that leaves the count of tiles as it is.
-            blocks[mode] =
-                even.next_multiple_of(if most >= 128 { 64 } else { 1 }).min(most).min(extent);
+            blocks[mode] = even
+                .next_multiple_of(match even {
+                    192.. => 64,
+                    _ if most >= 128 => 16,
+                    _ => 1,
+                })
+                .min(most)
+                .min(extent);
         }
     };
     let most = (SIDE_BYTES / size).max(256).min(SIDE_BYTES * 2 / size);
@@ -61,7 +67,9 @@ fn with_runs(job: &Job, matrices: &Matrices, size: usize, run: usize) -> Vec<usi
     loop {
         (0..2).for_each(|side| cut(&mut blocks, &matrices.own[side], sides[side]));
         let longer = usize::from(sides[1] >= sides[0]);
-        if job.tiles(&blocks, &job.modes[0]) >= TASKS || sides[longer] <= LEAST_SIDE {
+        let tasks =
+            job.tiles(&blocks, &job.modes[0]).saturating_mul(most_parts(job, matrices, &blocks));
+        if tasks >= TASKS || sides[longer] <= LEAST_SIDE {
             return blocks;
         }
         sides[longer] /= 2;
@@ -70,6 +78,10 @@ fn with_runs(job: &Job, matrices: &Matrices, size: usize, run: usize) -> Vec<usi
 
 /// How many separate sums the depth is cut into.
 pub(super) fn parts(job: &Job, matrices: &Matrices, blocks: &[usize]) -> usize {
-    let (outer, inner) = (job.tiles(blocks, &job.modes[0]), job.tiles(blocks, &matrices.depth));
-    (TASKS / outer).min(inner / 4).max(1)
+    (TASKS / job.tiles(blocks, &job.modes[0])).clamp(1, most_parts(job, matrices, blocks))
+}
+
+/// Shorter parts would not pay for their own results.
+fn most_parts(job: &Job, matrices: &Matrices, blocks: &[usize]) -> usize {
+    (job.tiles(blocks, &matrices.depth) / 4).max(1)
 }

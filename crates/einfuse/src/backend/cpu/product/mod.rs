@@ -12,6 +12,7 @@ use std::fmt::{self, Write};
 use num_complex::{Complex32, Complex64};
 
 use self::panel::{Matrix, Panel};
+use super::kernel;
 use super::scratch;
 use super::threads::{self, Tasks};
 use super::walker::{locate, origin, pointer};
@@ -21,6 +22,9 @@ use crate::{Context, DType, Engine, Layout, Result};
 
 /// The bytes of products that a core adds up in a cycle.
 const BYTES_PER_CYCLE: f64 = 100.0;
+
+/// With a sum no longer than this, a result that goes through scratch memory costs more than `gemm` saves.
+const SHALLOW: usize = 32;
 
 pub(super) struct Product {
     pub job: Job,
@@ -48,13 +52,14 @@ struct Tile<'a> {
 
 impl Product {
     /// Also returns the job that must follow, if the sum is cut into parts in a new temporary.
+    /// `None` if compiled loops are faster.
     pub fn new(
         mut job: Job,
         fold: ValueId,
         mut matrices: Matrices,
         layouts: &mut Vec<Layout>,
         engine: Engine,
-    ) -> Result<(Self, Option<Job>)> {
+    ) -> Result<Option<(Self, Option<Job>)>> {
         let dtype = job.body.values[fold].dtype.arithmetic();
         // `gemm` has its vectors along the rows of the left side, so those get the output's fastest mode.
         matrices.orient(&job);
@@ -101,11 +106,17 @@ impl Product {
             side(1).direct_if(|s| s.contains(&1)),
             result.direct_if(|s| s[0] == 1),
         ];
+        let is_shallow = job.count(&matrices.depth) <= SHALLOW && parts == 1;
+        if is_shallow && !panels[2].is_direct() && dtype == dtype.real() && kernel::compiles(engine)
+        {
+            return Ok(None);
+        }
         let terms: f64 = job.modes.iter().flatten().map(|&mode| job.extents[mode] as f64).product();
         let cycles = terms * (dtype.size().pow(2) / dtype.real().size()) as f64 / BYTES_PER_CYCLE;
         let cycles = cycles.max(super::schedule::moving_cycles(job.total_bytes()));
         let order = [&matrices.depth[..], &kept].concat();
-        Ok((Self { job, cycles, matrices, dtype, blocks, order, parts, panels, engine }, follower))
+        let product = Self { job, cycles, matrices, dtype, blocks, order, parts, panels, engine };
+        Ok(Some((product, follower)))
     }
 
     fn tasks(&self) -> usize {

@@ -248,6 +248,15 @@ impl Model<'_> {
                 .sum::<f64>();
         // Unrolling pays where it removes a whole inner loop, or lets iterations share a fold's work.
         let longest = match (self.children(id).next(), loops[id].is_empty()) {
+            // A loop keeps more of a matrix product's sums going at once.
+            (None, true)
+                if self
+                    .job
+                    .matrices()
+                    .is_some_and(|(_, it)| !it.own[0].is_empty() && id != ROOT) =>
+            {
+                6
+            }
             (None, true) if id != ROOT => 16,
             _ if self.job.modes.len() > 1 => 4,
             _ => 0,
