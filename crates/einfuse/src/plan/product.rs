@@ -130,7 +130,7 @@ impl Job {
             varying.push((0..self.extents.len()).map(varies).collect());
         }
         let (term, varies) =
-            (values[fold].kind.args()[0], |value: ValueId, mode: Mode| varying[value][mode]);
+            (*values[fold].kind.args().first()?, |value: ValueId, mode: Mode| varying[value][mode]);
         Some((
             fold,
             Matrices::new(
