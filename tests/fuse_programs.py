@@ -48,6 +48,7 @@ np.tensordot({a}, {b}, ([0], [0])); ef.add({a}, {x}); ef.sum({a}, {axes})
 ef.flip({a}); ef.reshape({a}, {shape}); ef.astype({a} > 0, '{dtype}'); ef.diff({a}, axis={axis})
 ef.concat([{a}, {b}]); ef.cumsum({a}, {axis}); ef.take({a}, [0], axis=0); ef.ones_like({a})
 np.sort({a}, {axis}); {a}[{a} > 0]; {a}[[0, -1]]; {a}.cumsum({axis}); np.concatenate([{a}, {b}])
+np.cumprod({a} > 0, {axis}); np.concatenate(({a}, {b}, {a}), {axis}); np.nan_to_num({a})
 np.roll({a}, 1); np.stack(({a}, {b}), -1); np.nonzero({a})[0]; np.divmod({a}, 2)[1]; np.unique({a})
 np.asarray({a}); np.asarray({a}[{index}]); np.array({a}); np.from_dlpack({a}); list({a})[0]
 {a} if {a}.max() > 1 else {b}; np.ma.masked_less({a}, 0).filled(1); inner({a}, {x})

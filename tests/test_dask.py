@@ -12,7 +12,7 @@ from distributed import Client, LocalCluster
 from support import BFLOAT16, DTYPES, assert_close, assert_same, run_script, whole_numbers
 
 import einfuse as ef
-from einfuse._einfuse import reductions
+from einfuse._einfuse import reduction_functions
 
 
 @pytest.fixture(autouse=True)
@@ -74,7 +74,7 @@ def test_text(rng, text):
         check(ef.evaluate(text, whole | {it: chunked(rng, whole[it]) for it in lazy}), want)
 
 
-@pytest.mark.parametrize("reduction", reductions(), ids=lambda it: it.__name__)
+@pytest.mark.parametrize("reduction", reduction_functions(), ids=lambda it: it.__name__)
 def test_reductions(rng, reduction):
     for dtype, axis in ("f4", None), ("f8", 0), ("c16", (0, 2)), ("i1", 1), ("?", -1), ("f2", 0):
         x = whole_numbers(rng, (5, 4, 6), dtype, limit=2)
@@ -163,7 +163,7 @@ def test_nothing_runs_before_compute_and_numpy_operands_are_copied():
     def fail(chunk):
         raise AssertionError
 
-    for reduction in reductions():
+    for reduction in reduction_functions():
         reduction(da.ones(4, chunks=2).map_blocks(fail, meta=np.empty(0)))
     weights = np.ones(4)
     total = ef.vecdot(da.ones(4, chunks=2), weights)

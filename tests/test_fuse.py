@@ -3,13 +3,18 @@
 import collections
 import contextlib
 import copy
+import ctypes
 import dataclasses
 import functools
+import inspect
 import json
 import pickle
+import queue
 import re
+import sys
 import threading
 import tracemalloc
+import types
 import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -29,6 +34,12 @@ import einfuse as ef
 sizes = pytest.mark.parametrize("size", [100, 50_000])
 SCALE = 2
 GLOBAL = None
+
+
+def hide(x):
+    """A function that gives an array over the memory of `x`, and knows only its address."""
+    interface = dict(x.__array_interface__)
+    return lambda: np.asarray(types.SimpleNamespace(__array_interface__=interface))
 
 
 def batches(function, *args):
@@ -73,6 +84,8 @@ def in_place(x, y):
         lambda x, y: ef.diff(ef.flip(ef.moveaxis(x * 2, 0, 1)), n=2) + 1,
         lambda x, y: ef.reshape(ef.astype(ef.expand_dims(x + y), "f4"), (-1,)) * 2,
         lambda x, y: ef.cumsum(ef.concat([x * 2, y + 1]), 1) * 2,
+        lambda x, y: np.stack([np.concatenate((x * 2, y)).cumsum(1)] * 2, -1) + 1,
+        lambda x, y: np.nan_to_num(np.where(x > 0, np.nan, y), nan=2) + np.cumprod(x * 0 + 1, 0),
         in_place,
     ],
 )
@@ -80,6 +93,79 @@ def test_ordinary_code_is_one_batch(function, rng):
     x, y = rng.standard_normal((2, 80, 80))
     assert batches(function, x, y) == 1
     assert_close(ef.fuse(function)(x, y), function(x, y))
+
+
+@pytest.mark.parametrize(
+    ("function", "largest"),
+    [
+        (lambda x, y: x + y, 1 << 17),
+        (np.maximum, 1 << 17),
+        (lambda x, y: np.abs(x) * SCALE, 4096),
+        (lambda x, y: np.exp(x), 1024),
+        (lambda x, y: 2 * x + 3 * y * y, 512),
+        (lambda x, y: 2 * x + 3 * y * y - x * y, 64),
+        (lambda x, y: x[::-1] + y, 64),
+        (lambda x, y: x.cumsum(), 64),
+        (lambda x, y: doubled(x), 64),
+    ],
+)
+def test_a_few_ops_on_small_arrays_are_left_to_numpy(function, largest):
+    for size in (largest, largest + 1):
+        x = np.ones(size)
+        assert ("are left to" in ef.fuse(function).explain(x, x)) == (size == largest)
+        with warnings.catch_warnings(action="error"):
+            assert_close(ef.fuse(function)(x, x), function(x, x))
+
+
+def test_one_op_that_numpy_is_slow_at_is_fused():
+    f, x = ef.fuse(lambda x, y: x + y), np.ones(1000)
+    for args in [(x[:, None], x), (np.ones((300, 300)).T, 1), (np.ones(100_000, "f2"), 1)]:
+        assert "are left to" not in f.explain(*args)
+
+
+def test_calls_that_are_nearly_alike_keep_their_own_answers(rng):
+    x, y = rng.integers(-4, 5, (2, 12, 12)).astype(float)
+    calls = [
+        *(lambda a, b, n=n: (a * 1).clip(0, n) for n in (1, 1.0, 2, 2.5, True)),
+        *(lambda a, b, n=n: a.astype("i1").clip(n, 3) for n in (0, 0.0, False)),
+        *(lambda a, b, n=n: a.sum(n) for n in (0, 1, (0,), (0, 1), None, ())),
+        *(lambda a, b, n=n: a.max(0, keepdims=n) for n in (False, True)),
+        *(lambda a, b, n=n: a.astype(n) for n in ("f4", "i4", np.float32, np.dtype("f8"), bool)),
+        *(lambda a, b, n=n: a.copy(n) for n in "CFK"),
+        *(lambda a, b, n=n: np.einsum(n, a, b) for n in ("ij,jk->ik", "ij,jk->ki", "ij,ij")),
+        *(lambda a, b, n=n: np.stack([a, b][::n]) for n in (1, -1)),
+        lambda a, b: (a @ a, a @ b, b @ a, np.dot(a, y), np.argmax(a[..., None] * b, 1)),
+    ]
+    for _ in range(2):
+        for call in calls:
+            for args in [(x, x), (x, y), (x.T, y), (x.astype("f4"), y[::-1])]:
+                got, want = traced(call)(*args), call(*args)
+                for ours, theirs in zip(
+                    *(it if type(it) is tuple else [it] for it in (got, want)), strict=True
+                ):
+                    assert_same(ours, theirs)
+                    assert (type(ours), ours.flags.f_contiguous) == (
+                        type(theirs),
+                        theirs.flags.f_contiguous,
+                    )
+
+
+@sizes
+def test_copyto(size):
+    def f(x, y, plain):
+        before = y * 2
+        np.copyto(y, x[::-1] + 1)
+        np.copyto(plain[0], y)
+        np.copyto(x[1:], x[:-1])
+        return before, x, y, plain[0]
+
+    def args():
+        return np.arange(float(size)), np.ones(size, "f4"), collections.deque([np.empty((2, size))])
+
+    for got, want in zip(traced(f)(*args()), f(*args()), strict=True):
+        assert_same(got, want)
+    with pytest.raises(TypeError, match="same_kind"):
+        traced(np.copyto)(np.ones(size, int), np.ones(size))
 
 
 def test_containers_keywords_methods_and_nesting():
@@ -247,16 +333,16 @@ def test_errors_surface_at_their_line(error, function):
 @sizes
 def test_a_write_to_an_argument_completes_at_its_statement(size):
     x = np.ones(size)
-    hidden = weakref.ref(x)
+    hidden = hide(x)
 
     @traced
     def f(y):
         before = y * 2
         y += 1
-        assert hidden()[-1] == 2
-        return before
+        return before, hidden()[-1]
 
-    assert_same(f(x), np.full(size, 2.0))
+    assert_same(f(x)[0], np.full(size, 2.0))
+    assert f(x)[1] == 3
 
 
 @sizes
@@ -301,14 +387,14 @@ def test_values_that_escape_are_evaluated(fails):
         pass
 
     box, recent, groups = Box(), collections.deque(), collections.defaultdict(list)
-    hidden, captured = weakref.ref(kept := Box()), None
+    address, captured = id(kept := Box()), None
 
     @ef.fuse
     def f(box, x):
         nonlocal captured
         box.value, captured, Box.shared, box.inner = x * 2, x * 2, x * 2, Frozen(x * 2)
         recent.append(x * 2), groups["a"].append(x * 2), log(x * 2)
-        hidden().value = x * 4
+        ctypes.cast(address, ctypes.py_object).value.value = x * 4
         return 1 / (not fails)
 
     x = np.ones(5000)
@@ -348,6 +434,25 @@ class Holder:
     def clear(self):
         self.state["view"][2] = 0
 
+    def __matmul__(self, _):
+        self.clear()
+
+
+class Setter(Holder):
+    value = property(fset=lambda self, _: self.clear())
+
+    def assign(self):
+        self.value = 0
+
+
+def installed(x, monkeypatch):
+    """A module of an installed package that keeps `x` in a global."""
+    module = types.ModuleType("installed")
+    vars(module).update(__file__="/lib/site-packages/installed.py", kept=x)
+    exec("def clear():\n    kept[3] = 0", vars(module))
+    monkeypatch.setitem(sys.modules, "installed", module)
+    return module
+
 
 @sizes
 def test_a_write_through_another_name(size, monkeypatch):
@@ -378,6 +483,61 @@ def test_a_write_through_another_name(size, monkeypatch):
         assert f(x, clear) == (2, 0)
 
 
+def test_a_write_through_a_name_that_is_hard_to_find(monkeypatch):
+    memory = bytearray(400_000)
+    whole = np.frombuffer(memory)
+    x, own = whole[:-1], np.ones(50_000)
+    tail, objects, waiting = own[-1:], np.empty(1, object), queue.LifoQueue()
+    objects[0], module, address = x, installed(x, monkeypatch), x.ctypes.data
+    numbers, table = [*range(1000), x], dict.fromkeys(range(1000), 0) | {"x": x}
+    weak, proxy, holder, setter = weakref.ref(x), weakref.proxy(x), Holder(x), Setter(x)
+    frame, matrix = pd.DataFrame(x, copy=False), scipy.sparse.csr_array(np.ones((1, x.size)))
+    matrix.data = x
+    waiting.put(x)
+
+    def by_frame():
+        caller = inspect.currentframe()
+        while "whole" not in caller.f_locals:
+            caller = caller.f_back
+        caller.f_locals["whole"][3] = 0
+
+    def by_frame_of_pandas():
+        frame.iloc[3, 0] = 0
+
+    @ef.fuse
+    def f(y, clear):
+        before = y * 2
+        clear()
+        return before[3], (y * 2)[3]
+
+    for at, clear in enumerate(
+        (
+            lambda: weak().put(3, 0),
+            lambda: proxy.put(3, 0),
+            lambda: numbers[-1].put(3, 0),
+            lambda: table["x"].put(3, 0),
+            lambda: objects[0].put(3, 0),
+            lambda: memory.__setitem__(slice(24, 32), bytes(8)),
+            lambda: ctypes.memset(address + 24, 0, 8),
+            lambda: holder @ 0,
+            lambda: module.clear(),
+            lambda: waiting.get().put(3, 0),
+            lambda: matrix.__setitem__((0, 3), 0),
+            setter.assign,
+            by_frame,
+            by_frame_of_pandas,
+        )
+    ):
+        x[3] = 1
+        assert f(x, clear) == (2, 0), at
+    assert f(own[:-1], lambda: tail.base.put(3, 0)) == (2, 0)
+
+
+def test_a_long_list_of_numbers_is_no_alias():
+    losses = [0.5] * 5000
+    assert batches(lambda x: (x * losses[-1] + x) * 2, np.ones(50_000)) == 1
+
+
 def test_a_name_that_the_code_does_not_read_is_no_alias(monkeypatch):
     class Model:
         def step(self, x):
@@ -393,7 +553,7 @@ def test_a_name_that_the_code_does_not_read_is_no_alias(monkeypatch):
 
 def test_a_write_through_a_name_that_is_not_found_is_an_error():
     x = np.ones(50_000)
-    hidden = weakref.ref(x)
+    hidden = hide(x)
 
     @traced
     def f(y):
@@ -477,8 +637,7 @@ def test_threads_share_a_function_and_its_arguments():
 
 def test_tensors():
     def f(x):
-        assert isinstance(x, ef.Tensor)
-        y = ef.exp(x.T * 0) + np.sqrt(x * x)
+        y = ef.exp(x.T * 0) + np.sqrt(x * x) * isinstance(x, ef.Tensor)
         y += 1
         return y[1:] - y.sum(0), -y.max()
 

@@ -8,7 +8,7 @@ import fuse_programs
 import numpy as np
 import pytest
 from fuse_programs import traced
-from support import NUMPY_DTYPES, assert_close, assert_same, whole_numbers
+from support import BFLOAT16, NUMPY_DTYPES, assert_close, assert_same, whole_numbers
 
 import einfuse as ef
 
@@ -47,7 +47,7 @@ def assert_agrees(function, *args):
     if isinstance(want, type):
         assert got is want, (function, args)
     else:
-        (assert_close if want.dtype.kind in "fc" else assert_same)(got, want)
+        (assert_close if want.dtype.kind in "fcV" else assert_same)(got, want)
 
 
 @pytest.mark.parametrize(
@@ -99,3 +99,28 @@ def test_every_reduction_has_numpys_dtypes(function, rng):
         assert_agrees(
             lambda x, axis=axis: function(x, axis=axis), whole_numbers(rng, (2, 3), dtype)
         )
+
+
+def test_bfloat16_has_the_dtypes_and_errors_of_ml_dtypes():
+    x = np.array([[0.5, 2], [3, 1]], BFLOAT16)
+    others = [x, x.astype("f4"), x.astype("f2"), x.astype("i1"), x > 1, 2, 0.5, x[0, 0]]
+    operators = [getattr(operator, name) for name in OPERATORS.split()]
+    with ef.reference_mode():
+        for function in [*UFUNCS, *operators, np.dot, np.matmul]:
+            for args in [(x,)] if getattr(function, "nin", 2) == 1 else [(x, y) for y in others]:
+                assert_agrees(function, *args)
+                assert_agrees(function, *args[::-1])
+        for name in REDUCTIONS.split():
+            assert_agrees(lambda x, name=name: getattr(np, name)(x, axis=0), x)
+        for y in others:
+            assert_agrees(lambda x, y: np.where(x > 1, x, y), x, y)
+            assert_agrees(lambda x, y: np.clip(x, y, y), x, y)
+            assert_agrees(lambda x, y: (np.copyto(x, y), x)[1], x, y)
+            assert_agrees(lambda x, y: np.add(x, y, out=x), x, y)
+
+
+def test_bfloat16_is_fused():
+    f = ef.fuse(lambda x: (np.exp(x.T * 0) + x**2).astype("f4").astype(x.dtype).sum(0))
+    x = np.ones((400, 400), BFLOAT16)
+    assert "fallback" not in f.explain(x)
+    assert_same(f(x), np.full(400, 800, BFLOAT16))

@@ -143,3 +143,15 @@ def test_views_writes_fallbacks_and_gradients():
     weight = torch.ones(9, requires_grad=True)
     ef.fuse(lambda x, w: ((x + 1) * w).sum())(x, weight).backward()
     torch.testing.assert_close(weight.grad, (x + 1).sum(0))
+
+
+def test_a_write_through_a_parameter_that_shares_the_argument():
+    weights = torch.nn.Parameter(torch.ones(1000))
+
+    @ef.fuse
+    def f(x):
+        before = x * 2
+        weights.data.zero_()
+        return before
+
+    assert f(weights.detach()).eq(2).all()

@@ -129,3 +129,25 @@ def test_a_product_into_its_own_operand(fast_engine, rng):
     m = whole_numbers(rng, (200, 200))
     want = m @ m
     assert_same(ef.matmul(m, m, out=m), want)
+
+
+@pytest.mark.parametrize("order", "CFA")
+def test_einsum_order(order, rng):
+    x = whole_numbers(rng, (3, 3))
+    for a, b in [(x, x), (x.T, x.T), (x, x.T)]:
+        got, want = (it.einsum("ij,jk->ikj", a, b, order=order) for it in (ef, np))
+        assert_same(got, want)
+        assert got.strides == want.strides
+
+
+def test_einsum_casting():
+    x, out = np.array([1.5, 2.5]), np.zeros(2, int)
+    for options in [{"dtype": "f4"}, {"dtype": int}, {"out": out}]:
+        with pytest.raises(TypeError, match="is not 'safe'"):
+            ef.einsum("i,i->i", x, x, casting="safe", **options)
+    assert not out.any()
+    assert_same(ef.einsum("i,i->i", x, x, dtype=int, casting="unsafe"), np.array([1, 4]))
+    assert ef.einsum(x, [0], x, [0], [0], out=out, casting="unsafe").tolist() == [2, 6]
+    assert ef.einsum("i,i", x, x, casting="no") == 8.5
+    with pytest.raises(ValueError, match="`order`"):
+        ef.einsum("i", x, order="Z")

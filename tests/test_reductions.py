@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from op_samples import assert_matches
 from scipy import special
-from support import BFLOAT16, FLOATS, NUMPY_DTYPES, assert_same
+from support import BFLOAT16, FLOATS, NUMPY_DTYPES, assert_close, assert_same, whole_numbers
 
 import einfuse as ef
 
@@ -194,3 +194,40 @@ def test_the_search_for_a_first_true_finds_it_and_no_later_one(at):
     assert ef.argmax(mask) == ef.argmin(~mask) == (at or 0)
     assert ef.argmax(mask[::-1]) == np.argmax(mask[::-1])
     assert ef.argmax(mask.reshape(2, -1), axis=1).tolist() == mask.reshape(2, -1).argmax(1).tolist()
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["sum", "prod", "min", "max", "nansum", "nanprod", "nanmin", "nanmax", "all", "any", "mean"],
+)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_where_and_initial(name, rng):
+    starts = [{}] * (not name.endswith(("min", "max")))
+    starts += [{"initial": 1}, {"initial": 2.5}] * (name not in ("all", "any", "mean"))
+    for dtype, shape in itertools.product(["?", "u1", "i4", "f2", "f4", "c16"], [(3, 4), (0, 4)]):
+        x = whole_numbers(rng, shape, dtype, limit=1)
+        if x.dtype.kind == "f":
+            x[1:2, 1] = np.nan
+        masks = [True, rng.random(shape) < 0.6, np.array([True, False, True, True])]
+        for start, where, axis in itertools.product(starts, masks, [None, 0, 1]):
+            options = {"axis": axis, "where": where, "keepdims": axis == 1, **start}
+            got, want = getattr(ef, name)(x, **options), getattr(np, name)(x, **options)
+            (assert_close if name == "mean" else assert_same)(got, want)
+            out = np.empty_like(want)
+            assert getattr(ef, name)(x, out=out, **options) is out
+            assert_same(out, got)
+
+
+@pytest.mark.parametrize(
+    ("error", "message", "call"),
+    [
+        (ValueError, "needs `initial`", lambda x: ef.max(x, where=x > 0)),
+        (ValueError, "has shape", lambda x: ef.sum(x, where=np.ones((2, 3), bool))),
+        (TypeError, "not bool", lambda x: ef.sum(x, where=x)),
+        (TypeError, "takes no `where`", lambda x: ef.var(x, where=x > 0)),
+        (TypeError, "takes no `initial`", lambda x: ef.mean(x, initial=0)),
+    ],
+)
+def test_bad_where_and_initial(error, message, call):
+    with pytest.raises(error, match=message):
+        call(np.ones(3))

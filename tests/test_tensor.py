@@ -234,3 +234,14 @@ def test_function_parameters():
     ]:
         with pytest.raises(TypeError):
             bad()
+
+
+def test_divmod():
+    x = np.array([7, -7, 9], "i2")
+    t = ef.asarray(x)
+    for got, want in [(divmod(t, -2), divmod(x, -2)), (divmod(7.5, t), divmod(7.5, x))]:
+        for ours, theirs in zip(got, want, strict=True):
+            assert type(ours) is ef.Tensor
+            assert_same(ours, theirs)
+    with pytest.raises(TypeError, match="unsupported operand"):
+        divmod(t, None)

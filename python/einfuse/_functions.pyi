@@ -16,11 +16,11 @@ def absolute(x: Any, /, *, out: Any = None, dtype: _DType = None) -> Any:
     """the magnitude"""
 def add(x1: Any, x2: Any, /, *, out: Any = None, dtype: _DType = None) -> Any:
     """`x + y`"""
-def all(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False) -> Any:
+def all(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False, where: Any = None) -> Any:
     """whether no element is zero"""
 def angle(x: Any, /, *, out: Any = None, dtype: _DType = None) -> Any:
     """the argument, in radians"""
-def any(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False) -> Any:
+def any(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False, where: Any = None) -> Any:
     """whether some element is not zero"""
 def arccos(x: Any, /, *, out: Any = None, dtype: _DType = None) -> Any:
     """the inverse cosine"""
@@ -158,13 +158,13 @@ def logical_xor(x1: Any, x2: Any, /, *, out: Any = None, dtype: _DType = None) -
     """whether exactly one is true"""
 def logsumexp(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False) -> Any:
     """`log(sum(exp(x)))` without overflow"""
-def max(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False) -> Any:
+def max(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False, initial: Any = None, where: Any = None) -> Any:
     """the greatest element; NaN spreads"""
 def maximum(x1: Any, x2: Any, /, *, out: Any = None, dtype: _DType = None) -> Any:
     """the greater; NaN spreads"""
-def mean(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False) -> Any:
+def mean(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False, where: Any = None) -> Any:
     """the arithmetic mean"""
-def min(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False) -> Any:
+def min(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False, initial: Any = None, where: Any = None) -> Any:
     """the least element; NaN spreads"""
 def minimum(x1: Any, x2: Any, /, *, out: Any = None, dtype: _DType = None) -> Any:
     """the lesser; NaN spreads"""
@@ -178,17 +178,17 @@ def nanargmax(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any =
     """`argmax`, ignoring NaN; -1 if all are NaN"""
 def nanargmin(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False) -> Any:
     """`argmin`, ignoring NaN; -1 if all are NaN"""
-def nanmax(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False) -> Any:
+def nanmax(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False, initial: Any = None, where: Any = None) -> Any:
     """`max`, ignoring NaN"""
 def nanmean(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False) -> Any:
     """`mean`, ignoring NaN"""
-def nanmin(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False) -> Any:
+def nanmin(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False, initial: Any = None, where: Any = None) -> Any:
     """`min`, ignoring NaN"""
-def nanprod(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False) -> Any:
+def nanprod(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False, initial: Any = None, where: Any = None) -> Any:
     """`prod`, ignoring NaN"""
 def nanstd(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False, correction: Any = None, ddof: Any = None) -> Any:
     """`std`, ignoring NaN"""
-def nansum(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False) -> Any:
+def nansum(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False, initial: Any = None, where: Any = None) -> Any:
     """`sum`, ignoring NaN"""
 def nanvar(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False, correction: Any = None, ddof: Any = None) -> Any:
     """`var`, ignoring NaN"""
@@ -204,7 +204,7 @@ def pow_derivative(x1: Any, x2: Any, /, *, out: Any = None, dtype: _DType = None
     """`y * x**(y - 1)`"""
 def power(x1: Any, x2: Any, /, *, out: Any = None, dtype: _DType = None) -> Any:
     """`x**y`"""
-def prod(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False) -> Any:
+def prod(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False, initial: Any = None, where: Any = None) -> Any:
     """the product"""
 def rad2deg(x: Any, /, *, out: Any = None, dtype: _DType = None) -> Any:
     """`x * (180 / pi)`"""
@@ -266,7 +266,7 @@ def std(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None,
     """the standard deviation"""
 def subtract(x1: Any, x2: Any, /, *, out: Any = None, dtype: _DType = None) -> Any:
     """`x - y`"""
-def sum(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False) -> Any:
+def sum(x: Any, /, axis: _Axis = None, *, dtype: _DType = None, out: Any = None, keepdims: builtins.bool = False, initial: Any = None, where: Any = None) -> Any:
     """the sum"""
 def swish(x: Any, /, *, out: Any = None, dtype: _DType = None) -> Any:
     """`x * sigmoid(x)`"""

@@ -19,7 +19,7 @@ _NUMBERS = (int, float, complex)
 _MAX_RANK = 64
 
 
-def _is_a(obj: object, module: str, name: str) -> bool:
+def is_a(obj: object, module: str, name: str) -> bool:
     return isinstance(obj, getattr(sys.modules.get(module), name, ()))
 
 
@@ -44,25 +44,25 @@ def is_array_like(obj: object) -> bool:
 
 def adopt(obj: Any, written: bool) -> np.ndarray | Tensor:
     """The elements of `obj`, without a copy if it has memory of its own."""
-    if _is_a(obj, "torch", "Tensor"):
+    if is_a(obj, "torch", "Tensor"):
         return _adopt_torch(obj, written)
     if isinstance(obj, np.ndarray):
         return _adopt_subclass(obj)
-    if _is_a(obj, "cupy", "ndarray"):
+    if is_a(obj, "cupy", "ndarray"):
         return _adopt_cupy(obj)
     if not is_array_like(obj):
         raise TypeError(f"expected an array or a number, not {type(obj).__name__}")
     if hasattr(obj, "__dlpack__"):
         # JAX's arrays are immutable, but do not say so in their capsules.
-        return import_dlpack(obj, not _is_a(obj, "jax", "Array"))
+        return import_dlpack(obj, not is_a(obj, "jax", "Array"))
     if _has_buffer(obj):
         return np.asarray(memoryview(obj))
     if written:
         raise TypeError(f"cannot write into a {type(obj).__name__}")
-    if _is_a(obj, "pandas", "Series"):
+    if is_a(obj, "pandas", "Series"):
         if not isinstance(obj.dtype, np.dtype):
             raise _refuse(obj, f"the dtype {obj.dtype}", "x.to_numpy(dtype, na_value=...)")
-    elif _is_a(obj, "pandas", "DataFrame"):
+    elif is_a(obj, "pandas", "DataFrame"):
         raise _refuse(obj, "row and column labels", "its columns, or x.to_numpy()")
     elif hasattr(obj, "__array_ufunc__") or hasattr(obj, "__array_function__"):
         raise _refuse(obj, "arithmetic of its own")
@@ -73,7 +73,7 @@ def adopt(obj: Any, written: bool) -> np.ndarray | Tensor:
 
 def unlabelled(obj: Any) -> Any:
     """`obj` for a function that moves its elements, which a Series' index would not follow."""
-    return adopt(obj, False) if _is_a(obj, "pandas", "Series") else obj
+    return adopt(obj, False) if is_a(obj, "pandas", "Series") else obj
 
 
 def check_items(items: Any, depth: int = 1) -> None:
@@ -92,7 +92,7 @@ def check_items(items: Any, depth: int = 1) -> None:
 def _adopt_subclass(array: np.ndarray) -> np.ndarray:
     if type(array) in _PLAIN_ARRAYS:
         return np.asarray(array)
-    if _is_a(array, "numpy.ma", "MaskedArray"):
+    if is_a(array, "numpy.ma", "MaskedArray"):
         raise _refuse(array, "a mask", "x.filled(value)")
     if isinstance(array, np.matrix):
         raise _refuse(array, "its own meaning of * and **")
@@ -129,9 +129,9 @@ def _adopt_cupy(array: Any) -> Tensor:
 
 def current_stream(obj: Any, ordinal: int) -> int:
     """The handle of the stream on which the library of `obj` would now use it."""
-    if _is_a(obj, "torch", "Tensor"):
+    if is_a(obj, "torch", "Tensor"):
         return int(sys.modules["torch"].cuda.current_stream(ordinal).cuda_stream)
-    if _is_a(obj, "cupy", "ndarray"):
+    if is_a(obj, "cupy", "ndarray"):
         return int(sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr)
     return 0
 
@@ -143,9 +143,9 @@ def allocator(ordinal: int, operands: tuple[Any, ...]) -> Callable[..., tuple[An
     address. That library's rules for streams and graph capture then hold for the result.
     """
     first = next(x for x in operands if hasattr(x, "__dlpack__") and not isinstance(x, np.generic))
-    if _is_a(first, "torch", "Tensor"):
+    if is_a(first, "torch", "Tensor"):
         return partial(_empty_torch, first)
-    return partial(_empty_cupy, ordinal) if _is_a(first, "cupy", "ndarray") else None
+    return partial(_empty_cupy, ordinal) if is_a(first, "cupy", "ndarray") else None
 
 
 def _empty_torch(like: Any, dtype: str, shape: list[int], strides: list[int]) -> tuple[Any, int]:
@@ -163,17 +163,17 @@ def _empty_cupy(ordinal: int, dtype: str, shape: list[int], strides: list[int]) 
 
 def device_name(device: Any) -> str:
     """Our name for a device, which may be PyTorch's or CuPy's object."""
-    return f"cuda:{device.id}" if _is_a(device, "cupy.cuda", "Device") else str(device)
+    return f"cuda:{device.id}" if is_a(device, "cupy.cuda", "Device") else str(device)
 
 
 def mark_written(obj: Any) -> None:
     """Tells autograd of a write, so that it refuses to use a value that it saved before."""
-    if _is_a(obj, "torch", "Tensor"):
+    if is_a(obj, "torch", "Tensor"):
         sys.modules["torch"].autograd.graph.increment_version(obj)
 
 
 def has_dask(objects: Iterable[Any]) -> bool:
-    return any(_is_a(obj, "dask.array", "Array") for obj in objects)
+    return any(is_a(obj, "dask.array", "Array") for obj in objects)
 
 
 def stand_in(obj: Any) -> Any:
@@ -183,7 +183,7 @@ def stand_in(obj: Any) -> Any:
 
 def check_indexes(operands: Iterable[Any]) -> list[Any]:
     """The Series among `operands`, which must have one index."""
-    series = [obj for obj in operands if _is_a(obj, "pandas", "Series")]
+    series = [obj for obj in operands if is_a(obj, "pandas", "Series")]
     if not all(other.index.equals(series[0].index) for other in series[1:]):
         raise ValueError("the Series have different indexes: align them first")
     return series
@@ -193,7 +193,7 @@ def result_converter(*operands: Any) -> Callable[[Tensor], Any] | None:
     """From a new tensor to the kind of the first operand that is not NumPy's, if there is one."""
     series = check_indexes(operands)
     for obj in operands:
-        if _is_a(obj, "torch", "Tensor"):
+        if is_a(obj, "torch", "Tensor"):
             return lambda result: sys.modules["torch"].from_dlpack(result)
         if series and obj is series[0]:
             return lambda result: _like_series(result.numpy(), series[0])

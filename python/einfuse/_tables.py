@@ -2,7 +2,11 @@
 
 from inspect import Parameter, Signature
 
-from ._einfuse import Elementwise, Reduction, elementwise_functions, reductions
+from ._einfuse import Elementwise, Reduction, elementwise_functions, reduction_functions
+
+#: The reductions that have NumPy's keywords of these names.
+TAKE_INITIAL = {"sum", "prod", "min", "max", "nansum", "nanprod", "nanmin", "nanmax"}
+TAKE_WHERE = {*TAKE_INITIAL, "all", "any", "mean"}
 
 _OUT = "`out` is an array to write the result into, and `dtype` the type to compute in."
 
@@ -27,9 +31,11 @@ def _describe_elementwise(function: Elementwise) -> None:
 def _describe_reduction(function: Reduction) -> None:
     function.__doc__ = f"{function.summary}\n\nOver `axis`: one axis, several, or all. {_OUT}"
     function.__doc__ += f"\n\n>>> ef.{function.__name__}(np.ones((2, 3)), axis=0).shape\n(3,)"
-    spread = {"correction": None, "ddof": None} if function.takes_ddof else {}
+    options = ["correction", "ddof"] if function.takes_ddof else []
+    options += ["initial"] * (function.__name__ in TAKE_INITIAL)
+    options += ["where"] * (function.__name__ in TAKE_WHERE)
     vars(function)["__signature__"] = _signature(
-        ["x"], ["axis"], dtype=None, out=None, keepdims=False, **spread
+        ["x"], ["axis"], dtype=None, out=None, keepdims=False, **dict.fromkeys(options)
     )
 
 
@@ -40,7 +46,7 @@ _ELEMENTWISE = elementwise_functions()
 for _function in _ELEMENTWISE:
     _describe_elementwise(_function)
     FUNCTIONS |= dict.fromkeys([_function.__name__, *_function.aliases], _function)
-for _reduction in reductions():
+for _reduction in reduction_functions():
     _describe_reduction(_reduction)
     FUNCTIONS[_reduction.__name__] = _reduction
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ._einfuse import Reduction, Tensor, as_tensor, matmul
-from ._interop import check_items
+from ._einfuse import Reduction, Tensor, as_tensor, compile, matmul
+from ._interop import check_items, is_array_like
 from ._tables import FUNCTIONS
 
 
@@ -61,6 +61,19 @@ def _in_numpy(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_in_numpy, value))
     return value.numpy() if isinstance(value, Tensor) else value
+
+
+_DIVMOD = compile("return x1 // x2, x1 % x2")
+
+
+@_method
+def __divmod__(self: Tensor, other: Any) -> Any:
+    return _DIVMOD(self, other) if is_array_like(other) else NotImplemented
+
+
+@_method
+def __rdivmod__(self: Tensor, other: Any) -> Any:
+    return _DIVMOD(other, self) if is_array_like(other) else NotImplemented
 
 
 @_method

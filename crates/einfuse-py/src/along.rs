@@ -1,20 +1,12 @@
 //! Scans, gathers and joins. Their public signatures are in `einfuse._array_api`.
 
-use std::sync::{Mutex, PoisonError};
-
-use einfuse::{AxisOp, Program, ScanOptions};
+use einfuse::{AxisOp, ScanOptions};
 use pyo3::prelude::*;
 
+use crate::cache::cached;
 use crate::interop::{dtype, hooks};
 use crate::operand::Operand;
 use crate::{Object, arguments, call};
-
-/// An op, how many operands it has, and its axis.
-type Key = (AxisOp, usize, Option<isize>);
-
-/// Building a program again would take longer than a small call does.
-static RECENT: Mutex<Vec<(Key, Program)>> = Mutex::new(Vec::new());
-const KEPT: usize = 16;
 
 /// `name` gives the name of the operand at a position.
 fn run<'py, Name: AsRef<str>>(
@@ -25,24 +17,13 @@ fn run<'py, Name: AsRef<str>>(
     axis: Option<isize>,
     out: Option<&Object<'py>>,
 ) -> PyResult<Object<'py>> {
-    let key = (op, operands.len(), axis);
-    // Locked only while the GIL is held and no Python code runs.
-    let recent = || RECENT.lock().unwrap_or_else(PoisonError::into_inner);
-    let known = recent().iter().find(|entry| entry.0 == key).map(|entry| entry.1.clone());
-    let program = match known {
-        Some(program) => program,
-        None => {
-            let program = arguments::program(|builder| {
-                let args: Vec<_> =
-                    (0..operands.len()).map(|at| builder.operand(name(at).as_ref())).collect();
-                builder.along(op, &args, axis)
-            })?;
-            let mut recent = recent();
-            recent.truncate(KEPT - 1);
-            recent.insert(0, (key, program.clone()));
-            program
-        }
-    };
+    let count = operands.len();
+    let program = cached!(py, (op: AxisOp, count: usize, axis: Option<isize>) => {
+        arguments::program(|builder| {
+            let args: Vec<_> = (0..count).map(|at| builder.operand(name(at).as_ref())).collect();
+            builder.along(op, &args, axis)
+        })
+    });
     call::run(py, &program, operands, out)
 }
 

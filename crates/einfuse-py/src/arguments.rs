@@ -1,8 +1,9 @@
 //! Arguments other than operands.
 
 use einfuse::{Axes, Builder, Indexed, Labels, Op, Program, Term};
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyString};
+use pyo3::types::{PyBool, PyDict, PyString};
 
 use crate::Object;
 use crate::error::{OrRaise, raise};
@@ -20,6 +21,15 @@ pub fn integers(object: &Object<'_>) -> PyResult<Vec<isize>> {
         Ok(items) => items.map(|item| integer(&item?)).collect(),
         Err(_) => Ok(vec![integer(object)?]),
     }
+}
+
+/// `out=`, and how many other keywords there are. This is quicker than PyO3's own parser.
+#[inline]
+pub fn out<'py>(keywords: Option<&Bound<'py, PyDict>>) -> PyResult<(Option<Object<'py>>, usize)> {
+    let Some(keywords) = keywords else { return Ok((None, 0)) };
+    let out = keywords.get_item(intern!(keywords.py(), "out"))?;
+    let others = keywords.len() - usize::from(out.is_some());
+    Ok((out.filter(|out| !out.is_none()), others))
 }
 
 /// An `axis=` argument, for which `None` is every axis.

@@ -3,16 +3,19 @@
 
 mod along;
 mod arguments;
+mod cache;
 mod call;
 mod chunks;
 mod device;
+mod elementwise;
 mod error;
-mod functions;
+
 mod fuse;
 mod interop;
 mod operand;
 mod primitives;
 mod products;
+mod reductions;
 mod runtime;
 mod tensor;
 mod text;
@@ -34,14 +37,18 @@ mod _einfuse {
         along::{gather, join, scan},
         chunks::run_kernel,
         device::{add_cuda_library_folder, devices},
-        functions::{Elementwise, Reduction, elementwise_functions, reductions},
-        fuse::{Deferred, Tracer, assign_to, dispatch, expose, fall_back, library_of, on_layouts},
+        elementwise::{Elementwise, elementwise_functions},
+        fuse::{
+            Deferred, Tracer, assign_to, dispatch, expose, fall_back, laid_out, library_of,
+            on_layouts,
+        },
         interop::dlpack::import_dlpack,
         primitives::{
             add_assign, add_product, assign, contraction, elementwise_binary, elementwise_trinary,
             pairwise, permute, reduction,
         },
         products::{dot, einsum, matmul, tensordot, vecdot},
+        reductions::{Reduction, reduction_functions},
         runtime::{
             after_fork, engine_names, get_num_threads, on_one_thread, release_memory,
             set_cache_limit, set_num_threads, watch_engine,

@@ -2,12 +2,13 @@
 
 #![allow(non_snake_case, clippy::too_many_arguments)]
 
-use einfuse::{Program, Reduction};
+use einfuse::{DType, Indexed, Labels, Op, Program, Reduction};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::Object;
 use crate::arguments::{indexed, labels, op};
+use crate::cache::cached;
 use crate::call::{self, Objects};
 use crate::error::OrRaise;
 use crate::interop::dtype;
@@ -47,8 +48,11 @@ pub fn elementwise_trinary<'py>(
 ) -> PyResult<Object<'py>> {
     let (a, b, c) = (indexed(mode_A, op_A)?, indexed(mode_B, op_B)?, indexed(mode_C, op_C)?);
     let compute = dtype::argument(compute_dtype)?;
-    let program = Program::elementwise_trinary(a, b, c, op(op_AB)?, op(op_ABC)?, compute);
-    call::run(py, &program.or_raise()?, &[alpha, A, beta, B, gamma, C], out)
+    let (ab, abc) = (op(op_AB)?, op(op_ABC)?);
+    let program = cached!(py, (
+        a: Indexed, b: Indexed, c: Indexed, ab: Op, abc: Op, compute: Option<DType>
+    ) => Program::elementwise_trinary(a, b, c, ab, abc, compute).or_raise());
+    call::run(py, &program, &[alpha, A, beta, B, gamma, C], out)
 }
 
 /// `D[mode_C] = op_AC(alpha*op_A(A), gamma*op_C(C))`, as in `elementwise_trinary`.
@@ -75,8 +79,11 @@ pub fn elementwise_binary<'py>(
     compute_dtype: Option<&Object<'py>>,
 ) -> PyResult<Object<'py>> {
     let (a, c) = (indexed(mode_A, op_A)?, indexed(mode_C, op_C)?);
-    let program = Program::elementwise_binary(a, c, op(op_AC)?, dtype::argument(compute_dtype)?);
-    call::run(py, &program.or_raise()?, &[alpha, A, gamma, C], out)
+    let (ac, compute) = (op(op_AC)?, dtype::argument(compute_dtype)?);
+    let program = cached!(py, (a: Indexed, c: Indexed, ac: Op, compute: Option<DType>) => {
+        Program::elementwise_binary(a, c, ac, compute).or_raise()
+    });
+    call::run(py, &program, &[alpha, A, gamma, C], out)
 }
 
 /// `C = alpha * op_reduce(op_A(A)) + beta * op_C(C)`, over the labels that `C` lacks. Returns `C`.
@@ -102,9 +109,12 @@ pub fn reduction<'py>(
     compute_dtype: Option<&Object<'py>>,
 ) -> PyResult<Object<'py>> {
     let (a, c) = (indexed(mode_A, op_A)?, indexed(mode_C, op_C)?);
-    let op_reduce = Reduction::named(op_reduce).or_raise()?;
-    let program = Program::reduction(a, c, op_reduce, dtype::argument(compute_dtype)?);
-    call::run(py, &program.or_raise()?, &[alpha, A, beta, C], None)
+    let (fold, compute) =
+        (Reduction::named(op_reduce).or_raise()?, dtype::argument(compute_dtype)?);
+    let program = cached!(py, (a: Indexed, c: Indexed, fold: Reduction, compute: Option<DType>) => {
+        Program::reduction(a, c, fold, compute).or_raise()
+    });
+    call::run(py, &program, &[alpha, A, beta, C], None)
 }
 
 /// `C = alpha * sum(op_A(A) * op_B(B)) + beta * op_C(C)`, over the labels that `C` lacks.
@@ -133,8 +143,11 @@ pub fn contraction<'py>(
     compute_dtype: Option<&Object<'py>>,
 ) -> PyResult<Object<'py>> {
     let (a, b, c) = (indexed(mode_A, op_A)?, indexed(mode_B, op_B)?, indexed(mode_C, op_C)?);
-    let program = Program::contraction(a, b, c, dtype::argument(compute_dtype)?);
-    call::run(py, &program.or_raise()?, &[alpha, A, B, beta, C], None)
+    let compute = dtype::argument(compute_dtype)?;
+    let program = cached!(py, (a: Indexed, b: Indexed, c: Indexed, compute: Option<DType>) => {
+        Program::contraction(a, b, c, compute).or_raise()
+    });
+    call::run(py, &program, &[alpha, A, B, beta, C], None)
 }
 
 /// A C-contiguous copy of `A` with its axes in the order `mode_out`, cast to `dtype`.
@@ -150,8 +163,11 @@ pub fn permute<'py>(
     out: Option<&Object<'py>>,
     dtype: Option<&Object<'py>>,
 ) -> PyResult<Object<'py>> {
-    let program = Program::permute(labels(mode_A)?, labels(mode_out)?, dtype::argument(dtype)?);
-    call::run(A.py(), &program.or_raise()?, &[A], out)
+    let (from, to, dtype) = (labels(mode_A)?, labels(mode_out)?, dtype::argument(dtype)?);
+    let program = cached!(A.py(), (from: Labels, to: Labels, dtype: Option<DType>) => {
+        Program::permute(from, to, dtype).or_raise()
+    });
+    call::run(A.py(), &program, &[A], out)
 }
 
 /// Applies the two-operand op named `op`, with broadcasting. `params` are its parameters.
@@ -168,9 +184,14 @@ pub fn pairwise<'py>(
     out: Option<&Object<'py>>,
     dtype: Option<&Object<'py>>,
 ) -> PyResult<Object<'py>> {
-    let program = Program::pairwise(self::op(op)?, params.len(), dtype::argument(dtype)?);
-    let operands: Objects = [x, y].into_iter().chain(params).collect();
-    call::run(params.py(), &program.or_raise()?, &operands, out)
+    let (op, count, dtype) = (self::op(op)?, params.len(), dtype::argument(dtype)?);
+    let program = cached!(x.py(), (op: Op, count: usize, dtype: Option<DType>) => {
+        Program::pairwise(op, count, dtype).or_raise()
+    });
+    let mut operands = Objects::new();
+    [x, y].into_iter().for_each(|operand| operands.push(operand));
+    call::push_items(&mut operands, params);
+    call::run(params.py(), &program, &operands, out)
 }
 
 /// `dst[...] = src`, with broadcasting and any cast. Returns `dst`.

@@ -1,12 +1,13 @@
 //! `einsum`, `matmul` and their relatives.
 
-use einfuse::{Product, Program, Subscripts};
+use einfuse::{DType, Product, Program, Subscripts};
 use pyo3::prelude::*;
 use pyo3::types::{PyEllipsis, PyList, PyString, PyTuple};
 
+use crate::cache::{Cache, cached};
 use crate::call::{self, Objects};
 use crate::error::{OrRaise, raise};
-use crate::interop::dtype;
+use crate::interop::{dtype, numpy_options};
 use crate::{Object, arguments};
 
 fn run<'py>(
@@ -16,34 +17,60 @@ fn run<'py>(
     dtype: Option<&Object<'py>>,
 ) -> PyResult<Object<'py>> {
     let Some(first) = operands.first() else { raise!(PyValueError, "einsum needs an operand") };
-    let program = Program::product(product, dtype::argument(dtype)?).or_raise()?;
+    let dtype = dtype::argument(dtype)?;
+    let program = cached!(first.py(), (product: Product, dtype: Option<DType>) => {
+        Program::product(product, dtype).or_raise()
+    });
+    run_program(first.py(), &program, operands, out)
+}
+
+fn run_program<'py>(
+    py: Python<'py>,
+    program: &Program,
+    operands: &[Object<'py>],
+    out: Option<&Object<'py>>,
+) -> PyResult<Object<'py>> {
     if program.operands().len() != operands.len() {
         let (named, given) = (program.operands().len(), operands.len());
         raise!(PyValueError, "the subscripts name {named} operands, but einsum got {given}");
     }
-    call::run(first.py(), &program, operands, out)
+    call::run(py, program, operands, out)
 }
 
 /// Einstein summation in NumPy's notation. The interleaved form takes any hashable labels.
 ///
-/// The order of the products is always chosen, so `optimize` has no effect.
+/// The order of the products is always chosen, so `optimize` has no effect. `order` and `casting`
+/// are as in NumPy, except that by default `dtype` and `out` may be any of the same kind.
 ///
 /// >>> ef.einsum("ij,j->i", np.eye(2), np.array([3.0, 4.0]))
 /// array([3., 4.])
 #[pyfunction]
-#[pyo3(signature = (*operands, out=None, dtype=None, optimize=None))]
-#[pyo3(text_signature = "(*operands, out=None, dtype=None, optimize=True)")]
+#[pyo3(signature = (*operands, out=None, dtype=None, order=None, casting=None, optimize=None))]
+#[pyo3(
+    text_signature = "(*operands, out=None, dtype=None, order=None, casting=None, optimize=True)"
+)]
 pub fn einsum<'py>(
     operands: &Bound<'py, PyTuple>,
     out: Option<&Object<'py>>,
     dtype: Option<&Object<'py>>,
+    order: Option<&str>,
+    casting: Option<&str>,
     optimize: Option<&Object<'py>>,
 ) -> PyResult<Object<'py>> {
-    let _ = optimize;
-    let args: Objects = operands.iter().collect();
+    static PROGRAMS: Cache<String> = Cache::new();
+    let (py, mut args, _) = (operands.py(), Objects::new(), optimize);
+    if order.is_some() || casting.is_some() {
+        return numpy_options(py)?.call_method1("einsum", (operands, out, dtype, order, casting));
+    }
+    call::push_items(&mut args, operands);
     if let Some(Ok(text)) = args.first().map(|first| first.cast::<PyString>()) {
-        let subscripts = Subscripts::parse(text.to_str()?).or_raise()?;
-        return run(Product::Einsum(subscripts), &args[1..], out, dtype);
+        let text = text.to_str()?;
+        let product = || Subscripts::parse(text).map(Product::Einsum).or_raise();
+        if dtype.is_some() {
+            return run(product()?, &args[1..], out, dtype);
+        }
+        let program = PROGRAMS.get(py, text, || Program::product(product()?, None).or_raise())?;
+        return run_program(py, &program, &args[1..], out);
     }
     if args.len() < 2 {
         raise!(PyValueError, "einsum takes subscripts and operands, or operands and their labels");
@@ -51,7 +78,7 @@ pub fn einsum<'py>(
     let (pairs, output) = args.as_chunks::<2>();
     let lists = pairs.iter().map(|[_, labels]| labels).chain(output);
     let lists = lists.map(|list| list.try_iter()?.collect()).collect::<PyResult<Vec<_>>>()?;
-    let numbered = number_labels(operands.py(), &lists)?;
+    let numbered = number_labels(py, &lists)?;
     let (inputs, output) = numbered.split_at(pairs.len());
     let subscripts = Subscripts::new(inputs, output.first().map(Vec::as_slice)).or_raise()?;
     let operands: Objects = pairs.iter().map(|[operand, _]| operand.clone()).collect();

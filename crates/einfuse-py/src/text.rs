@@ -5,10 +5,11 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
 
-use crate::Object;
+use crate::cache::Cache;
 use crate::call::{self, Action, Objects};
 use crate::error::{OrRaise, raise};
 use crate::interop::numpy;
+use crate::{Object, arguments};
 
 /// Keywords of NumPy's and numexpr's that would otherwise be ignored as unused operands.
 const FOREIGN_OPTIONS: [&str; 5] = ["dtype", "axis", "keepdims", "casting", "order"];
@@ -28,7 +29,11 @@ impl<'a, 'py> Scope<'a, 'py> {
         let Some(mapping) = mapping else { return Ok(Self { keywords, mapping: None }) };
         let keys = match numpy::exact(mapping) {
             Some(records) => records.getattr("dtype")?.getattr("names")?,
-            None if mapping.hasattr(intern!(mapping.py(), "keys"))? => mapping.clone(),
+            None if mapping.is_instance_of::<PyDict>()
+                || mapping.hasattr(intern!(mapping.py(), "keys"))? =>
+            {
+                mapping.clone()
+            }
             None => mapping.py().None().into_bound(mapping.py()),
         };
         if keys.is_none() {
@@ -45,13 +50,15 @@ impl<'a, 'py> Scope<'a, 'py> {
         self.collections().any(|keys| keys.contains(name).unwrap_or(false))
     }
 
-    fn get(&self, name: &str) -> PyResult<Option<Object<'py>>> {
-        if let Some(value) = self.keywords.map(|all| all.get_item(name)).transpose()?.flatten() {
+    fn get(&self, name: &Bound<'py, PyString>) -> PyResult<Option<Object<'py>>> {
+        let keywords = self.keywords.filter(|_| !is_out(name));
+        if let Some(value) = keywords.map(|all| keyword(all, name)).transpose()?.flatten() {
             return Ok(Some(value));
         }
-        match &self.mapping {
-            Some((mapping, keys)) if keys.contains(name)? => mapping.get_item(name).map(Some),
-            _ => self.keywords.map_or(Ok(None), |keywords| normalised_keyword(keywords, name)),
+        let Some((mapping, keys)) = &self.mapping else { return Ok(None) };
+        match mapping.cast_exact::<PyDict>() {
+            Ok(dict) => dict.get_item(name),
+            Err(_) => keys.contains(name)?.then(|| mapping.get_item(name)).transpose(),
         }
     }
 
@@ -62,7 +69,8 @@ impl<'a, 'py> Scope<'a, 'py> {
         for collection in self.collections() {
             keys.extend(collection.try_iter()?.filter_map(|key| key.ok()?.extract().ok()));
         }
-        let mut keys: Vec<&str> = keys.iter().map(String::as_str).collect();
+        let mut keys: Vec<_> =
+            keys.iter().map(String::as_str).filter(|&key| key != "out").collect();
         keys.sort_unstable();
         keys.dedup();
         Program::parse_with(text, &keys).or_raise()?;
@@ -70,33 +78,48 @@ impl<'a, 'py> Scope<'a, 'py> {
     }
 }
 
+/// `name` is interned.
+fn is_out(name: &Bound<'_, PyString>) -> bool {
+    name.is(intern!(name.py(), "out"))
+}
+
 /// Python normalises the names in source code, so that `µ=1` arrives with the Greek `μ`.
-fn normalised_keyword<'py>(
+fn keyword<'py>(
     keywords: &Bound<'py, PyDict>,
-    name: &str,
+    name: &Bound<'py, PyString>,
 ) -> PyResult<Option<Object<'py>>> {
-    if name.is_ascii() {
-        return Ok(None);
+    let value = keywords.get_item(name)?;
+    if value.is_some() || name.to_str()?.is_ascii() {
+        return Ok(value);
     }
-    keywords
-        .get_item(keywords.py().import("unicodedata")?.call_method1("normalize", ("NFKC", name))?)
+    keywords.get_item(name.py().import("unicodedata")?.call_method1("normalize", ("NFKC", name))?)
 }
 
 fn perform<'py>(
-    py: Python<'py>,
     action: Action,
-    text: &str,
-    scope: Scope<'_, 'py>,
-    mut out: Option<&Object<'py>>,
+    args: &Bound<'py, PyTuple>,
+    keywords: Option<&Bound<'py, PyDict>>,
 ) -> PyResult<Object<'py>> {
-    let program = Program::parse_among(text, |name| scope.has(name)).or_raise()?;
-    let mut operands = Objects::new();
-    for name in program.operands() {
-        let value = scope.get(name)?.or_else(|| out.take_if(|_| &**name == "out").cloned());
-        operands.push(value.map_or_else(|| scope.missing(text, name), Ok)?);
+    static PARSED: Cache<String, Compiled> = Cache::new();
+    let (py, mut given) = (args.py(), args.iter());
+    let (Some(text), mapping, None) = (given.next(), given.next(), given.next()) else {
+        raise!(PyTypeError, "expected text, and then operands as keywords or in one mapping");
+    };
+    let (text, mapping) = (text.cast::<PyString>()?.to_str()?, mapping.filter(|it| !it.is_none()));
+    let (mut out, others) = arguments::out(keywords)?;
+    let scope = Scope::new(mapping.as_ref(), keywords.filter(|_| others > 0))?;
+    let mut parsed = PARSED.get(py, text, || compile(py, text, None))?;
+    if parsed.program.constants().iter().any(|name| scope.has(name)) {
+        let program = Program::parse_among(text, |name| scope.has(name)).or_raise()?;
+        parsed = Compiled::new(py, text, false, program).into();
+    }
+    let (program, mut operands) = (&parsed.program, Objects::new());
+    for name in parsed.names.iter().map(|name| name.bind(py)) {
+        let value = scope.get(name)?.or_else(|| out.take_if(|_| is_out(name)));
+        operands.push(value.map_or_else(|| scope.missing(text, name.to_str()?), Ok)?);
     }
     if let Some(keywords) = scope.keywords
-        && (keywords.len() > operands.len() || scope.mapping.is_some())
+        && (others > operands.len() || scope.mapping.is_some())
     {
         for option in FOREIGN_OPTIONS {
             if keywords.contains(option)? && !program.operands().contains(&option.into()) {
@@ -108,7 +131,7 @@ fn perform<'py>(
             }
         }
     }
-    call::perform(py, action, &program, &operands, out)
+    call::perform(py, action, program, &operands, out.as_ref())
 }
 
 /// Runs `text` on the operands that it names, fused into as few passes as it allows.
@@ -120,28 +143,24 @@ fn perform<'py>(
 /// >>> ef.evaluate("s[j] = sum[i](2*a[j] + b[i,j])", a=a, b=b)
 /// array([ 2.,  6., 10.])
 #[pyfunction]
-#[pyo3(signature = (text, mapping=None, /, *, out=None, **operands))]
+#[pyo3(signature = (*args, **keywords))]
+#[pyo3(text_signature = "(text, mapping=None, /, *, out=None, **operands)")]
 pub fn evaluate<'py>(
-    py: Python<'py>,
-    text: &str,
-    mapping: Option<&Object<'py>>,
-    out: Option<&Object<'py>>,
-    operands: Option<&Bound<'py, PyDict>>,
+    args: &Bound<'py, PyTuple>,
+    keywords: Option<&Bound<'py, PyDict>>,
 ) -> PyResult<Object<'py>> {
-    perform(py, Action::Run, text, Scope::new(mapping, operands)?, out)
+    perform(Action::Run, args, keywords)
 }
 
 /// Describes how `evaluate` would run these arguments: passes, loops, tiles, threads and bytes.
 #[pyfunction]
-#[pyo3(signature = (text, mapping=None, /, *, out=None, **operands))]
+#[pyo3(signature = (*args, **keywords))]
+#[pyo3(text_signature = "(text, mapping=None, /, *, out=None, **operands)")]
 pub fn explain<'py>(
-    py: Python<'py>,
-    text: &str,
-    mapping: Option<&Object<'py>>,
-    out: Option<&Object<'py>>,
-    operands: Option<&Bound<'py, PyDict>>,
+    args: &Bound<'py, PyTuple>,
+    keywords: Option<&Bound<'py, PyDict>>,
 ) -> PyResult<Object<'py>> {
-    perform(py, Action::Explain, text, Scope::new(mapping, operands)?, out)
+    perform(Action::Explain, args, keywords)
 }
 
 /// Parses `text` once, into a function of its operands: the cheapest call there is.
@@ -157,9 +176,7 @@ pub fn compile(py: Python<'_>, text: &str, args: Option<Vec<String>>) -> PyResul
         Some(args) => Program::parse_with(text, &args.iter().map(|s| &**s).collect::<Vec<_>>()),
         None => Program::parse(text),
     };
-    let program = program.or_raise()?;
-    let names = program.operands().iter().map(|name| PyString::intern(py, name).unbind()).collect();
-    Ok(Compiled { text: text.into(), has_args: args.is_some(), program, names })
+    Ok(Compiled::new(py, text, args.is_some(), program.or_raise()?))
 }
 
 /// Parsed text, from `compile`. It can be pickled, and called from many threads at once.
@@ -174,34 +191,36 @@ pub struct Compiled {
 }
 
 impl Compiled {
+    fn new(py: Python<'_>, text: &str, has_args: bool, program: Program) -> Self {
+        let names = program.operands().iter().map(|name| PyString::intern(py, name).unbind());
+        Self { text: text.into(), has_args, names: names.collect(), program }
+    }
+
     #[inline]
     fn perform<'py>(
         &self,
         action: Action,
         positional: &Bound<'py, PyTuple>,
-        mut out: Option<&Object<'py>>,
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Object<'py>> {
         let py = positional.py();
         let mut operands = Objects::new();
         call::push_items(&mut operands, positional);
-        let mut unused = keywords.map_or(0, |keywords| keywords.len());
+        let (mut out, mut unused) = arguments::out(keywords)?;
         for name in self.names.get(operands.len()..).unwrap_or_default() {
-            let find = |keywords: &Bound<'py, PyDict>| match keywords.get_item(name)? {
-                None => normalised_keyword(keywords, name.bind(py).to_str()?),
-                found => Ok(found),
-            };
-            if let Some(value) = keywords.map(find).transpose()?.flatten() {
+            let name = name.bind(py);
+            if is_out(name) {
+                operands.extend(out.take());
+            } else if let Some(value) = keywords.map(|it| keyword(it, name)).transpose()?.flatten()
+            {
                 operands.push(value);
                 unused -= 1;
-            } else if let Some(value) = out.take_if(|_| name.bind(py) == "out") {
-                operands.push(value.clone());
             }
         }
         if operands.len() == self.names.len() && unused == 0 {
-            return call::perform(py, action, &self.program, &operands, out);
+            return call::perform(py, action, &self.program, &operands, out.as_ref());
         }
-        self.perform_mismatched(action, positional, out, keywords)
+        self.perform_mismatched(action, positional, keywords)
     }
 
     /// Keywords may claim a name that was parsed as a constant, such as `e`. All else is an error.
@@ -210,7 +229,6 @@ impl Compiled {
         &self,
         action: Action,
         positional: &Bound<'py, PyTuple>,
-        out: Option<&Object<'py>>,
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Object<'py>> {
         let (py, scope) = (positional.py(), Scope::new(None, keywords)?);
@@ -219,10 +237,10 @@ impl Compiled {
         let expected = self.program.operands().join(", ");
         if !claimed.is_empty() && !self.has_args {
             let args = self.program.operands().iter().map(Box::to_string).chain(claimed).collect();
-            return compile(py, &self.text, Some(args))?.perform(action, positional, out, keywords);
+            return compile(py, &self.text, Some(args))?.perform(action, positional, keywords);
         }
         let mut given = format!("{} by position", positional.len());
-        for (keyword, _) in keywords.into_iter().flatten() {
+        for (keyword, _) in keywords.into_iter().flatten().filter(|it| it.0.to_string() != "out") {
             given += &format!(", `{keyword}`");
         }
         raise!(PyTypeError, "the expression takes the operands ({expected}), but got {given}")
@@ -231,25 +249,24 @@ impl Compiled {
 
 #[pymethods]
 impl Compiled {
-    #[pyo3(signature = (*args, out=None, **operands))]
+    #[pyo3(signature = (*args, **keywords))]
     fn __call__<'py>(
         &self,
         args: &Bound<'py, PyTuple>,
-        out: Option<&Object<'py>>,
-        operands: Option<&Bound<'py, PyDict>>,
+        keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Object<'py>> {
-        self.perform(Action::Run, args, out, operands)
+        self.perform(Action::Run, args, keywords)
     }
 
     /// Describes how a call with these arguments would run.
-    #[pyo3(signature = (*args, out=None, **operands))]
+    #[pyo3(text_signature = "($self, *args, out=None, **operands)")]
+    #[pyo3(signature = (*args, **keywords))]
     fn explain<'py>(
         &self,
         args: &Bound<'py, PyTuple>,
-        out: Option<&Object<'py>>,
-        operands: Option<&Bound<'py, PyDict>>,
+        keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Object<'py>> {
-        self.perform(Action::Explain, args, out, operands)
+        self.perform(Action::Explain, args, keywords)
     }
 
     /// The names of the operands, in positional order.

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from .._einfuse import Deferred, Tensor, as_tensor, on_layouts
-from .._interop import _is_a, result_converter, unlabelled
+from .._interop import is_a, result_converter, unlabelled
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -49,9 +49,9 @@ def like(result: Tensor, *operands: Any) -> Any:
     libraries = (("torch", "Tensor"), ("cupy", "ndarray"))
     # Not every reader of DLPack takes negative strides.
     backwards = min(result.strides, default=0) < 0
-    if backwards and any(_is_a(x, *library) for x in operands for library in libraries):
+    if backwards and any(is_a(x, *library) for x in operands for library in libraries):
         result = result.copy()
-    if operands and _is_a(operands[0], "cupy", "ndarray"):
+    if operands and is_a(operands[0], "cupy", "ndarray"):
         return sys.modules["cupy"].from_dlpack(result)
     convert = result_converter(*map(unlabelled, operands))
     return result.numpy() if convert is None else convert(result)

@@ -6,12 +6,13 @@ import sys
 import warnings
 from collections.abc import Callable
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar
 
 import numpy as np
 
 from .._einfuse import Tensor, Tracer
 from . import hooks, reach
+from .light import light_bytes
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -22,7 +23,12 @@ _RESUMES = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.is
 class Fused(Tracer, Generic[P, R]):
     """A function whose array operations run fused. See `fuse`."""
 
-    def __init__(self, function: Callable[P, R], **_: int) -> None:
+    def __new__(cls, function: Callable[P, R], small: int | None = None) -> Self:
+        if small is None:
+            return super().__new__(cls, light=light_bytes(function))
+        return super().__new__(cls, small)
+
+    def __init__(self, function: Callable[P, R], small: int | None = None) -> None:
         if not callable(function):
             raise TypeError(f"fuse takes a function, not {type(function).__name__}")
         functools.update_wrapper(self, function)

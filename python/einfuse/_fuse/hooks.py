@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import _interop
-from .protocols import call as call, call_ufunc as call_ufunc, operate as operate, power as power
+from .protocols import call as call, call_ufunc as call_ufunc, power as power
 
 #: Gives an object that stays the same for as long as `np.errstate` does.
 current_errstate = sys.modules["numpy._core.umath"]._extobj_contextvar.get
@@ -29,6 +29,14 @@ def foreign_library(obj: Any) -> str | None:
     if type(obj) is getattr(sys.modules.get("torch"), "Tensor", None):
         return None if obj.requires_grad or obj.is_conj() or obj.is_neg() else "torch"
     return "cupy" if type(obj) is getattr(sys.modules.get("cupy"), "ndarray", None) else None
+
+
+def span_of(obj: Any) -> tuple[int, int]:
+    """The addresses of a buffer, or of all the storage of any of PyTorch's tensors."""
+    if _interop.is_a(obj, "torch", "Tensor"):
+        storage = obj.untyped_storage()
+        return storage.data_ptr(), storage.data_ptr() + storage.nbytes()
+    return np.lib.array_utils.byte_bounds(np.asarray(memoryview(obj)))
 
 
 def allocator(library: str, device: str) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from .._einfuse import Deferred, assign_to, on_layouts
+from .._einfuse import Deferred, laid_out
 
 
 class _Sketch(NamedTuple):
@@ -31,6 +31,8 @@ def _slowest_first(x: Any) -> list[int]:
 
 
 def _sketch(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return tuple(map(_sketch, value))
     if type(value) is Deferred:
         return _Sketch(*value._layout[:2])
     return _Sketch(value.shape, value.strides) if isinstance(value, np.ndarray) else value
@@ -46,31 +48,31 @@ def is_row_major(x: Any) -> bool:
     return axes == sorted(axes)
 
 
+def _miniature(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(map(_miniature, value))
+    return value.miniature() if isinstance(value, _Sketch) else value
+
+
 @functools.lru_cache(maxsize=256)
 def _probe(function: Callable[..., Any], args: Any, options: Any) -> tuple[list[int], bool]:
     """The long axes of the result, slowest first, and whether it is a view of the last operand."""
-    args = [x.miniature() if isinstance(x, _Sketch) else x for x in args]
+    args = _miniature(args)
     result = function(*args, **dict(options))
-    return _long_axes(result), np.may_share_memory(result, args[-1])
+    is_view = type(args[-1]) is np.ndarray and np.may_share_memory(result, args[-1])
+    return _long_axes(result), is_view
 
 
 def numpy_gives_view(subscripts: str, x: Any) -> bool:
     return _probe(np.einsum, (subscripts, _sketch(x)), ())[1]
 
 
-def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if type(value) in (list, tuple) else value
-
-
-def like_numpy(result: Any, function: Callable[..., Any], args: Any, options: Any) -> Any:
-    """`result`, in the order in which `function` would have given it."""
-    if type(result) is not Deferred or result.ndim < 2 or result._library != "numpy":
-        return result
-    order, _ = _probe(function, tuple(map(_sketch, args)), _frozen([*options.items()]))
-    if order == _long_axes(_sketch(result)):
-        return result
-    order = [axis for axis, n in enumerate(result.shape) if n == 1] + order
-    moved = result.transpose(order)
-    out = on_layouts(np.empty_like, moved, order="C")
-    assign_to(out, moved)
-    return out.transpose([order.index(axis) for axis in range(len(order))])
+def like_numpy(
+    theirs: Callable[..., Any], ours: Callable[..., Any], *args: Any, **options: Any
+) -> Any:
+    """What `ours` gives for these arguments, in the order in which `theirs` would give it."""
+    call = functools.partial(ours, *args, **options)
+    arrays = [x for arg in args for x in (arg if type(arg) in (list, tuple) else [arg])]
+    if any(type(x) is Deferred and x._library == "einfuse" for x in arrays):
+        return call()
+    return laid_out(_probe(theirs, _sketch(args), _sketch([*options.items()]))[0], call)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._einfuse import Deferred, dispatch, expose, fall_back, library_of, on_layouts
-from . import numpy_table, torch_table
+from . import bfloat16_table, numpy_table, tensor_table, torch_table
 
 Function = Callable[..., Any]
 
@@ -18,13 +18,15 @@ Function = Callable[..., Any]
 _TABLES: dict[str | None, dict[Any, Function]] = {
     "numpy": numpy_table.TABLE,
     "cupy": numpy_table.TABLE,
-    "einfuse": numpy_table.TENSOR_TABLE,
+    "einfuse": tensor_table.TABLE,
     "torch": torch_table.TABLE,
+    "bfloat16": bfloat16_table.TABLE,
     None: {},
 }
+_KEYS = {key for table in _TABLES.values() for key in table}
 #: These raise before they write, and the array's own library then has the last word.
 _REFUSALS = (TypeError, ValueError, IndexError, ArithmeticError)
-_VIEWS = {"T", "mT", "real", "imag"}
+_VIEWS = {"mT", "real", "imag"}
 #: Attributes and methods that depend on no element, and lead to no memory.
 _DESCRIPTIONS = {"itemsize", "nbytes", "device", "is_cuda", "requires_grad", "layout"}
 _DESCRIPTIONS |= {"dim", "numel", "stride", "is_contiguous", "is_floating_point", "element_size"}
@@ -33,17 +35,12 @@ _READING_METHODS = {"tolist", "tobytes", "nonzero", "argsort", "repeat", "search
 
 
 def call(function: Function, key: Any, args: Any, options: Any, writes: bool = True) -> Any:
-    if defer := _TABLES[library_of(args, options)].get(key):
+    if key in _KEYS and (defer := _TABLES[library_of(args, options)].get(key)):
         try:
             return defer(*args, **options)
         except _REFUSALS:
             pass
     return fall_back(function, args, options, writes)
-
-
-def operate(function: Function, left: Any, right: Any, in_place: bool) -> Any:
-    """One of the binary functions of `operator`."""
-    return call(function, function, (left, right), {}, in_place)
 
 
 def power(base: Any, exponent: Any, modulus: Any) -> Any:

@@ -8,9 +8,11 @@ use ::numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use einfuse::{DType, Device, Layout, LayoutRef};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyString};
+use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyString, PyTuple};
+use smallvec::SmallVec;
 
-use super::{UnderGil, hooks};
+use super::hooks;
+use crate::cache::UnderGil;
 use crate::error::OrRaise;
 use crate::interop::numpy;
 use crate::operand::Operand;
@@ -37,6 +39,12 @@ impl Library {
             Self::CuPy(_) => "cupy",
             Self::Torch(_) => "torch",
         }
+    }
+
+    /// Whether `ml_dtypes` makes the rules for an array of this dtype.
+    #[inline]
+    pub fn is_extended_by(self, dtype: DType) -> bool {
+        dtype == DType::BF16 && self == Self::NumPy
     }
 
     /// The library of an op on arrays of both, if they mix.
@@ -71,10 +79,13 @@ pub fn overlap(a: &Span, b: &Span) -> bool {
     a.start.max(b.start) < a.end.min(b.end)
 }
 
-/// The span of any array, also one that is not plain.
+/// The span of any array or buffer, also one that is not plain.
 pub fn span_of(object: &Object<'_>) -> Option<Span> {
+    if object.is_callable() || object.is_instance_of::<PyTuple>() {
+        return None;
+    }
     let Ok(array) = object.cast::<PyUntypedArray>() else {
-        return Array::read(object).map(|array| array.span());
+        return Array::read(object).map(|array| array.span()).or_else(|| foreign_span(object));
     };
     // SAFETY: the array is alive.
     let first = unsafe { (*array.as_array_ptr()).fields.data.addr() };
@@ -84,6 +95,20 @@ pub fn span_of(object: &Object<'_>) -> Option<Span> {
         *end = end.wrapping_add_signed(stride.wrapping_mul(extent.saturating_sub(1) as isize));
     }
     Some(span)
+}
+
+fn foreign_span(object: &Object<'_>) -> Option<Span> {
+    let py = object.py();
+    // SAFETY: the object is alive.
+    let has_buffer = unsafe { pyo3::ffi::PyObject_CheckBuffer(object.as_ptr()) } != 0;
+    (has_buffer || is_named(object, &["Tensor", "Parameter"])).then_some(())?;
+    let span = hooks(py).ok()?.call_method1(intern!(py, "span_of"), (object,)).ok()?;
+    span.extract().ok().map(|(start, end)| start..end)
+}
+
+/// Whether its class has one of these names.
+fn is_named(object: &Object<'_>, names: &[&str]) -> bool {
+    object.get_type().name().is_ok_and(|name| name.to_str().is_ok_and(|it| names.contains(&it)))
 }
 
 pub struct Array {
@@ -121,16 +146,24 @@ pub fn shared(py: Python<'_>, layout: LayoutRef) -> Option<Rc<Layout>> {
     slot.clone()
 }
 
+/// Adds all of `layout` to the key of a cache.
+#[inline]
+pub fn push_layout<A: smallvec::Array<Item = usize>>(key: &mut SmallVec<A>, layout: &Layout) {
+    key.push(layout.shape().len() << 8 | layout.dtype() as usize);
+    for (&extent, &stride) in layout.shape().iter().zip(layout.byte_strides()) {
+        key.push(extent);
+        key.push(stride as usize);
+    }
+}
+
 impl Array {
     /// `None` unless `object` is a plain array on which the engine computes as its library does.
     #[inline]
     pub fn read(object: &Object<'_>) -> Option<Self> {
         let adopted;
         let (library, elements) = match Operand::read(object).ok()? {
-            // `ml_dtypes` has promotion rules of its own, and NumPy's copies keep a byte order.
-            Operand::Array(it) if it.layout.dtype == DType::BF16 || it.layout.swapped => {
-                return None;
-            }
+            // NumPy's copies keep a byte order.
+            Operand::Array(it) if it.layout.swapped => return None,
             Operand::Array(elements) => (Library::NumPy, elements),
             Operand::Tensor(elements) => (Library::Einfuse(elements.device), elements),
             Operand::Scalar(..) => return None,
@@ -162,18 +195,27 @@ impl Array {
             ..self.first.addr().wrapping_add_signed(bytes.end)
     }
 
+    /// Whether it starts at its first element, and spans no more bytes than its elements have.
+    pub fn is_dense(&self) -> bool {
+        self.layout.byte_span() == (0..self.nbytes() as isize)
+    }
+
     /// A copy of a NumPy array, with its axes in the same order.
     pub fn snapshot(&self, py: Python<'_>) -> PyResult<Self> {
-        Self::expect(&self.object.bind(py).call_method0(intern!(py, "__copy__"))?)
+        if !self.is_dense() {
+            return Self::expect(&self.object.bind(py).call_method0(intern!(py, "__copy__"))?);
+        }
+        let (object, first) = numpy::empty(py, &self.layout)?;
+        // SAFETY: both hold that many bytes, and the copy is new.
+        unsafe { first.copy_from_nonoverlapping(self.first, self.nbytes()) };
+        Ok(Self { object: object.unbind(), layout: self.layout.clone(), first, ..*self })
     }
 
     /// Whether two NumPy arrays are known to hold the same bytes in the same places.
     pub fn is_same_as(&self, other: &Self) -> bool {
         // SAFETY: each span is all elements, which the arrays keep alive.
         let bytes = |it: &Self| unsafe { std::slice::from_raw_parts(it.first, it.nbytes()) };
-        self.layout == other.layout
-            && self.layout.byte_span() == (0..self.nbytes() as isize)
-            && bytes(self) == bytes(other)
+        self.layout == other.layout && self.is_dense() && bytes(self) == bytes(other)
     }
 
     /// A hash of elements along the diagonal of a NumPy array that has some, corner to corner.
@@ -212,7 +254,7 @@ impl Array {
 #[cold]
 fn foreign_library(object: &Object<'_>) -> Option<fn(Device) -> Library> {
     let py = object.py();
-    object.get_type().name().ok().filter(|name| name == "Tensor" || name == "ndarray")?;
+    is_named(object, &["Tensor", "ndarray"]).then_some(())?;
     let name = hooks(py).ok()?.call_method1(intern!(py, "foreign_library"), (object,)).ok()?;
     Some(if name.extract::<&str>().ok()? == "torch" { Library::Torch } else { Library::CuPy })
 }

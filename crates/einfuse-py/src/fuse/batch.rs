@@ -8,14 +8,17 @@ use pyo3::types::PyTuple;
 use smallvec::{SmallVec, smallvec};
 
 use super::array::{Array, Span, overlap};
-use super::cache::Cache;
 use super::node::{Input, Node, State, Walk};
 use super::trace::Trace;
 use crate::Object;
+use crate::cache::Cache;
 use crate::call::{self, Action, Objects};
 use crate::error::{OrRaise, raise};
 
 pub type Nodes = SmallVec<[Rc<Node>; 4]>;
+
+/// A program, and those whose ids are in its key. Held here, they keep the ids to themselves.
+type Built = (Program, Vec<Program>);
 
 /// In a key, where a node's position or a program's id would be.
 const OPERAND: usize = usize::MAX;
@@ -122,7 +125,7 @@ impl<'a, 'py> Batch<'a, 'py> {
             return Ok(());
         }
         let (mut operands, mut outs) = (Objects::new(), Objects::new());
-        let program = self.program(&mut operands)?;
+        let (program, _) = &*self.program(&mut operands)?;
         let kept = &stored[usize::from(target.is_some())..];
         target.into_iter().for_each(|target| outs.push(target.clone()));
         for node in kept {
@@ -136,9 +139,9 @@ impl<'a, 'py> Batch<'a, 'py> {
             several => PyTuple::new(*py, several)?.into_any(),
         };
         if trace.explains {
-            trace.note(&call::perform(*py, Action::Explain, &program, &operands, Some(&out))?)?;
+            trace.note(&call::perform(*py, Action::Explain, program, &operands, Some(&out))?)?;
         }
-        call::run(*py, &program, &operands, Some(&out))?;
+        call::run(*py, program, &operands, Some(&out))?;
         trace.has_fused.set(true);
 
         for node in &self.walk.0 {
@@ -155,8 +158,8 @@ impl<'a, 'py> Batch<'a, 'py> {
     }
 
     /// The program, found by the structure of the graph alone. This also lists its operands.
-    fn program(&self, operands: &mut Objects<'py>) -> PyResult<Program> {
-        static PROGRAMS: Cache = Cache::new();
+    fn program(&self, operands: &mut Objects<'py>) -> PyResult<Rc<Built>> {
+        static PROGRAMS: Cache<Vec<usize>, Built> = Cache::new();
         let mut key = SmallVec::<[usize; 64]>::new();
         key.push(self.walk.0.len());
         for node in &self.walk.0 {
@@ -183,11 +186,11 @@ impl<'a, 'py> Batch<'a, 'py> {
             }
         }
         self.stored.iter().for_each(|node| key.push(node.position()));
-        PROGRAMS.get(self.py, &key, || self.build().or_raise())
+        PROGRAMS.get(self.py, &key[..], || self.build().or_raise())
     }
 
     #[cold]
-    fn build(&self) -> einfuse::Result<(Program, Vec<Program>)> {
+    fn build(&self) -> einfuse::Result<Built> {
         let (mut builder, mut parts, mut terms) = (Builder::new(), Vec::new(), Vec::<Term>::new());
         let mut names = (0..).map(|position| format!("x{position}"));
         let mut operand =

@@ -74,20 +74,23 @@ impl<'py> Replacer<'_, 'py> {
         tuple: &Bound<'py, PyTuple>,
         depth: usize,
     ) -> PyResult<Option<Object<'py>>> {
-        let (py, mut items, mut is_changed) = (tuple.py(), crate::call::Objects::new(), false);
+        let (py, mut items) = (tuple.py(), crate::call::Objects::new());
         let is_named = !tuple.is_exact_instance_of::<PyTuple>();
         if is_named && !tuple.hasattr(intern!(py, "_make"))? {
             return (self.convert)(tuple);
         }
-        for item in tuple {
-            let new = self.visit(&item, depth)?;
-            is_changed |= new.is_some();
-            items.push(new.unwrap_or(item));
+        for (at, item) in tuple.iter_borrowed().enumerate() {
+            if let Some(new) = self.visit(&item, depth)? {
+                if items.is_empty() {
+                    crate::call::push_items(&mut items, tuple);
+                }
+                items[at] = new;
+            }
         }
-        if !is_changed {
+        if items.is_empty() {
             return Ok(None);
         }
-        let items = PyTuple::new(py, &items)?.into_any();
+        let items = PyTuple::new(py, items.drain(..))?.into_any();
         Ok(Some(if is_named { tuple.call_method1(intern!(py, "_make"), (items,))? } else { items }))
     }
 

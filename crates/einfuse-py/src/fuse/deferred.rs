@@ -42,6 +42,15 @@ impl Drop for Deferred {
     }
 }
 
+/// The library and layout of a deferred tensor or a plain array.
+#[inline]
+pub fn describe(object: &Object<'_>) -> Option<(Library, Rc<Layout>)> {
+    match object.cast_exact::<Deferred>().map(Bound::get) {
+        Ok(it) => Some((it.storage.library, it.layout(object.py()).ok()?)),
+        Err(_) => Array::read(object).map(|it| (it.library, it.layout)),
+    }
+}
+
 /// What a subscript asks for.
 enum Key {
     /// Only this many integers.
@@ -117,7 +126,7 @@ impl Deferred {
     }
 
     /// An attribute that the layout decides. A pending array of NumPy's or CuPy's answers without memory.
-    fn describe<'py>(
+    fn attribute<'py>(
         &self,
         name: &Bound<'py, pyo3::types::PyString>,
         answer: impl FnOnce(&Layout) -> PyResult<Object<'py>>,
@@ -166,29 +175,41 @@ impl Deferred {
 
     #[getter]
     fn shape<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        self.describe(intern!(py, "shape"), |it| Ok(PyTuple::new(py, it.shape())?.into_any()))
+        self.attribute(intern!(py, "shape"), |it| Ok(PyTuple::new(py, it.shape())?.into_any()))
     }
 
     #[getter]
     fn strides<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         let strides = |it: &Layout| Ok(PyTuple::new(py, it.byte_strides())?.into_any());
-        self.describe(intern!(py, "strides"), strides)
+        self.attribute(intern!(py, "strides"), strides)
     }
 
     #[getter]
     fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         let dtype = |it: &Layout| Ok(dtype::to_numpy(py, it.dtype())?.clone().into_any());
-        self.describe(intern!(py, "dtype"), dtype)
+        self.attribute(intern!(py, "dtype"), dtype)
     }
 
     #[getter]
     fn ndim<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        self.describe(intern!(py, "ndim"), |it| Ok(PyInt::new(py, it.shape().len()).into_any()))
+        self.attribute(intern!(py, "ndim"), |it| Ok(PyInt::new(py, it.shape().len()).into_any()))
     }
 
     #[getter]
     fn size<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        self.describe(intern!(py, "size"), |it| Ok(PyInt::new(py, it.len()).into_any()))
+        self.attribute(intern!(py, "size"), |it| Ok(PyInt::new(py, it.len()).into_any()))
+    }
+
+    #[getter(T)]
+    fn transposed<'py>(slf: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        let (py, this) = (slf.py(), slf.get());
+        match this.trace().is_open.get() {
+            true => {
+                let view = this.memory(py)?.getattr(intern!(py, "T"))?;
+                Self::create(py, this.storage.clone(), Some(view))
+            }
+            false => this.value(py)?.getattr(intern!(py, "T")),
+        }
     }
 
     /// The real array, for what needs none of its elements and keeps none of its memory.

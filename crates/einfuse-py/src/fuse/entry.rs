@@ -71,10 +71,11 @@ impl<'py> Arguments<'_, 'py> {
     fn find_aliases(&self, function: &Object<'py>) -> PyResult<()> {
         let mut spans = SmallVec::<[_; 4]>::new();
         let mut show = |_: Slot, object: &Object<'py>| {
-            let span = span_of(object);
-            let is_leaf = span.is_some() || object.is_exact_instance_of::<Deferred>();
-            spans.extend(span);
-            Ok(if is_leaf { Next::Skip } else { Next::Enter })
+            if object.is_exact_instance_of::<Deferred>() {
+                return Ok(Next::Skip);
+            }
+            spans.extend(span_of(object));
+            Ok(Next::Enter)
         };
         let roots: SmallVec<[_; 4]> = self.others.iter().chain([function]).collect();
         let budget = SEARCHED.0 + self.uncopied_bytes / SEARCHED.1;
@@ -88,7 +89,7 @@ impl<'py> Arguments<'_, 'py> {
         }
         let reason = match is_complete {
             true => "an argument is also a global, a captured variable or an attribute",
-            false => "the function can reach too many objects to tell if one is an argument",
+            false => "the function can reach too much to tell if an argument has another name",
         };
         if found { self.trace.note(&PyString::new(function.py(), reason)) } else { Ok(()) }
     }
@@ -122,14 +123,25 @@ fn largest<'py>(parts: &[&Object<'py>]) -> PyResult<Option<usize>> {
 pub struct Tracer {
     /// The most elements of a [small] call. Without a larger argument, the function is not traced.
     small: usize,
+    /// Nor is it for up to this much [work](small::work), if it has only a few simple ops.
+    light: usize,
+}
+
+impl Tracer {
+    #[inline]
+    fn is_light(&self, args: &Bound<'_, PyTuple>, keywords: Option<&Bound<'_, PyDict>>) -> bool {
+        self.light > 0
+            && keywords.into_iter().flatten().all(|(_, value)| is_atom(&value))
+            && small::work(args).is_some_and(|work| work <= self.light)
+    }
 }
 
 #[pymethods]
 impl Tracer {
     #[new]
-    #[pyo3(signature = (_function, small=small::ELEMENTS))]
-    fn new(_function: &Object<'_>, small: usize) -> Self {
-        Self { small }
+    #[pyo3(signature = (small=small::ELEMENTS, light=0))]
+    fn new(small: usize, light: usize) -> Self {
+        Self { small, light }
     }
 
     #[pyo3(signature = (*args, **keywords))]
@@ -139,6 +151,9 @@ impl Tracer {
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Object<'py>> {
         let (py, function) = (slf.py(), slf.getattr(intern!(slf.py(), "_function"))?);
+        if slf.get().is_light(args, keywords) {
+            return function.call(args, keywords);
+        }
         let Some(largest) = largest(&parts(args, keywords))? else {
             return function.call(args, keywords);
         };
@@ -172,6 +187,10 @@ impl Tracer {
                 "(arrays of up to {small} elements are left to their library; larger ones run so)"
             ))?;
             small = 0;
+        } else if slf.get().is_light(args, Some(keywords)) {
+            log.append(
+                "(so few ops on arrays of this size are left to NumPy; larger ones run so)",
+            )?;
         }
         let trace = Trace::new(Some(log.clone().unbind()), true, small);
         call(&trace, &slf.getattr("_function")?, args, Some(keywords)).map(|_| log)

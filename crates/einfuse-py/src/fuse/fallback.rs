@@ -54,7 +54,7 @@ pub fn fall_back<'py>(
 }
 
 /// The real positional arguments of a [small](super::small) call, whose others have no array.
-pub fn small_arguments<'py>(
+fn small_arguments<'py>(
     args: &Bound<'py, PyTuple>,
     keywords: &Bound<'py, PyDict>,
     writes: bool,
@@ -231,8 +231,8 @@ impl<'py> Given<'py> {
             Library::NumPy => has_private_memory(&result),
             _ => !self.has_others,
         };
-        let is_dense = array.layout.byte_span() == (0..array.nbytes() as isize);
-        if !(is_new && is_private && is_dense && array.writable) {
+
+        if !(is_new && is_private && array.is_dense() && array.writable) {
             return Ok(result);
         }
         trace.retain(array.nbytes());
@@ -248,13 +248,10 @@ fn is_unshared(object: &Object<'_>) -> bool {
 /// Whether nothing but this NumPy array leads to its memory.
 fn has_private_memory(array: &Object<'_>) -> bool {
     let Some(array) = ndarray::exact(array) else { return false };
-    // SAFETY: the array is alive, and holds its base if it has one.
-    unsafe {
-        let fields = &(*array.as_array_ptr()).fields;
-        match Borrowed::from_ptr_or_opt(array.py(), fields.base) {
-            Some(base) => is_unshared(&base) && has_private_memory(&base),
-            None => fields.flags & NPY_ARRAY_OWNDATA != 0,
-        }
+    match ndarray::base(array) {
+        Some(base) => is_unshared(&base) && has_private_memory(&base),
+        // SAFETY: the array is alive.
+        None => unsafe { (*array.as_array_ptr()).fields.flags & NPY_ARRAY_OWNDATA != 0 },
     }
 }
 

@@ -7,7 +7,7 @@
 
 mod array;
 mod batch;
-mod cache;
+
 mod containers;
 mod deferred;
 mod entry;
@@ -18,13 +18,13 @@ mod reach;
 mod recipe;
 mod record;
 mod routes;
+mod shortcuts;
 mod small;
 mod storage;
+mod tables;
 mod trace;
 mod view;
 mod write;
-
-use std::cell::{RefCell, RefMut};
 
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -32,26 +32,9 @@ use pyo3::sync::PyOnceLock;
 pub use deferred::Deferred;
 pub use entry::Tracer;
 pub use fallback::{expose, fall_back, on_layouts};
-pub use record::{intercept, library_of};
 pub use routes::dispatch;
+pub use tables::{intercept, laid_out, library_of};
 pub use write::assign_to;
-
-/// A static that only the holder of the GIL touches.
-struct UnderGil<T>(RefCell<T>);
-
-// SAFETY: access takes the GIL's token, and no Python code runs while the cell is borrowed.
-unsafe impl<T> Sync for UnderGil<T> {}
-
-impl<T> UnderGil<T> {
-    const fn new(value: T) -> Self {
-        Self(RefCell::new(value))
-    }
-
-    #[inline]
-    fn get(&self, _: Python<'_>) -> RefMut<'_, T> {
-        self.0.borrow_mut()
-    }
-}
 
 /// The Python half of the tracer.
 fn hooks(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {

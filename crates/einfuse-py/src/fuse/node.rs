@@ -55,8 +55,8 @@ impl Input {
 
 impl Pending {
     /// The first result of a program that has one operand.
-    pub fn unary(program: Program, input: Rc<Node>) -> Self {
-        let (program, inputs) = (Cow::Owned(program), smallvec![Input::Node(input)]);
+    pub fn unary(program: &Program, input: Rc<Node>) -> Self {
+        let (program, inputs) = (Cow::Owned(program.clone()), smallvec![Input::Node(input)]);
         Self { program, result: 0, inputs, is_view: false, was_computed: false }
     }
 
@@ -93,25 +93,20 @@ pub struct Walk(pub SmallVec<[Rc<Node>; 16]>);
 impl Walk {
     /// Starts again from these roots.
     pub fn restart(&mut self, roots: &[Rc<Node>]) {
-        let mut stack = SmallVec::<[Rc<Node>; 16]>::new();
         self.0.clear();
-        for root in roots {
-            if !self.has(root) {
-                stack.push(root.clone());
-            }
-            while let Some(node) = stack.last() {
-                let next = match &*node.state.borrow() {
-                    State::Pending(pending) => pending.nodes().find(|it| !self.has(it)).cloned(),
-                    State::Ready(..) => None,
-                };
-                if let Some(next) = next {
-                    stack.push(next);
-                } else if let Some(node) = stack.pop() {
-                    node.position.set(self.0.len());
-                    self.0.push(node);
-                }
-            }
+        roots.iter().for_each(|root| self.add(root));
+    }
+
+    /// The recursion is as shallow as that of a drop.
+    fn add(&mut self, node: &Rc<Node>) {
+        if self.has(node) {
+            return;
         }
+        if let State::Pending(pending) = &*node.state.borrow() {
+            pending.nodes().for_each(|input| self.add(input));
+        }
+        node.position.set(self.0.len());
+        self.0.push(node.clone());
     }
 
     fn has(&self, node: &Rc<Node>) -> bool {

@@ -8,10 +8,13 @@ use pyo3::basic::CompareOp;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyDict, PyTuple};
 
 use super::recipe::Recipe;
 use super::record::find_trace;
 use super::routes::apply;
+
+use super::shortcuts::consult;
 use super::{Deferred, hooks};
 use crate::{Object, arguments};
 
@@ -38,7 +41,7 @@ impl Operator {
 
     #[inline(never)]
     fn call<'py>(&self, operands: [Object<'py>; 2], in_place: bool) -> PyResult<Object<'py>> {
-        let (py, [left, right]) = (operands[0].py(), &operands);
+        let (py, [left, _]) = (operands[0].py(), &operands);
         if let Some(trace) = find_trace(&operands) {
             if let Some(real) = trace.small.operands(&operands, in_place) {
                 let result = self.function.bind(py).call1((&real[0], &real[1]))?;
@@ -48,7 +51,13 @@ impl Operator {
                 return Ok(result);
             }
         }
-        hooks(py)?.call_method1(intern!(py, "operate"), (&self.function, left, right, in_place))
+        let (function, args) = (self.function.bind(py), PyTuple::new(py, &operands)?);
+        consult((function, ""), &args, None, || {
+            hooks(py)?.call_method1(
+                intern!(py, "call"),
+                (function, function, &args, PyDict::new(py), in_place),
+            )
+        })
     }
 }
 

@@ -18,13 +18,30 @@ const FLOATS: [DType; 2] = [DType::F32, DType::F64];
 
 pub struct Recipe {
     pub program: Cow<'static, Program>,
-    /// Whether it is element-wise, and gives the dtype of its operands if that is in [`FLOATS`].
-    keeps_floats: bool,
+    rule: Rule,
 }
+
+/// How to find the layout of a result.
+enum Rule {
+    Bind,
+    /// It is element-wise, and gives the dtype of its operands if that is in [`FLOATS`].
+    KeepsFloats,
+    /// The layouts of its operands are always the same.
+    Known(Rc<Layout>),
+}
+
+// SAFETY: a recipe is touched only while the GIL is held, which the module requires.
+unsafe impl Send for Recipe {}
+// SAFETY: as above.
+unsafe impl Sync for Recipe {}
 
 impl Recipe {
     pub fn new(program: &Program) -> Self {
-        Self { program: Cow::Owned(program.clone()), keeps_floats: false }
+        Self { program: Cow::Owned(program.clone()), rule: Rule::Bind }
+    }
+
+    pub fn with_layout(program: &Program, layout: &Rc<Layout>) -> Self {
+        Self { rule: Rule::Known(layout.clone()), ..Self::new(program) }
     }
 
     /// One op. Its program is never freed, so that nodes need not count their references to it.
@@ -42,20 +59,30 @@ impl Recipe {
             keeps_floats &= call
                 .is_ok_and(|it| matches!(it.destination(0), Destination::New(it) if *it == layout));
         }
-        Ok(Self { program: Cow::Borrowed(Box::leak(Box::new(program))), keeps_floats })
+        let rule = if keeps_floats { Rule::KeepsFloats } else { Rule::Bind };
+        Ok(Self { program: Cow::Borrowed(Box::leak(Box::new(program))), rule })
     }
 
     /// `None` if the program does not take `inputs`, or this result has no elements.
     #[inline(always)]
     pub fn layout(&self, py: Python<'_>, inputs: &[Input], result: usize) -> Option<Rc<Layout>> {
-        let common = if self.keeps_floats { common_layout(py, inputs) } else { None };
-        common.cloned().or_else(|| self.bind(py, inputs, result))
+        let known = match &self.rule {
+            Rule::Bind => None,
+            Rule::KeepsFloats => common_layout(py, inputs),
+            Rule::Known(layout) => Some(layout),
+        };
+        known.cloned().or_else(|| self.bind(py, inputs, result))
     }
 
     fn bind(&self, py: Python<'_>, inputs: &[Input], result: usize) -> Option<Rc<Layout>> {
-        let mut args = SmallVec::<[Arg; 4]>::new();
+        let (mut args, is_op) =
+            (SmallVec::<[Arg; 4]>::new(), matches!(self.program, Cow::Borrowed(_)));
         for input in inputs {
             args.push(match input {
+                // An op leaves that to the table for `bfloat16`.
+                Input::Node(node) if is_op && node.library.is_extended_by(node.layout.dtype()) => {
+                    return None;
+                }
                 Input::Node(node) => Arg::from(&*node.layout),
                 Input::Number(number) => match Operand::read(number.bind(py)).ok()? {
                     Operand::Scalar(value, None) => Arg::Scalar(value),
@@ -88,4 +115,20 @@ fn common_layout<'a>(py: Python<'_>, inputs: &'a [Input]) -> Option<&'a Rc<Layou
     let follows = |bytes: usize, (n, &stride)| (stride == bytes as isize).then(|| bytes * n);
     let is_dense = axes.try_fold(layout.dtype().size(), follows).is_some();
     (is_dense && FLOATS.contains(&layout.dtype()) && inputs.iter().all(agrees)).then_some(layout)
+}
+
+/// The dense layout like `own` whose long axes are in this order, slowest first.
+pub fn reordered(own: Rc<Layout>, order: &[usize]) -> Option<Rc<Layout>> {
+    let (shape, mut step) = (own.shape(), own.dtype().size() as isize);
+    let long = || (0..shape.len()).filter(|&axis| shape[axis] > 1);
+    (long().count() == order.len() && long().all(|axis| order.contains(&axis))).then_some(())?;
+    let mut strides = vec![own.len() as isize * step; shape.len()];
+    for &axis in order.iter().rev() {
+        strides[axis] = step;
+        step *= shape[axis] as isize;
+    }
+    if long().all(|axis| strides[axis] == own.byte_strides()[axis]) {
+        return Some(own);
+    }
+    Layout::new(own.dtype(), shape, &strides).ok().map(Rc::new)
 }

@@ -2,20 +2,21 @@
 
 use std::rc::Rc;
 
-use einfuse::Program;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyEllipsis, PyString, PyTuple, PyType};
+use pyo3::types::{PyString, PyTuple};
+use smallvec::SmallVec;
 
 use super::array::{Array, Library, is_atom};
-use super::containers::{self, Mode};
-use super::fallback::{self, Effect};
+use super::batch::Nodes;
+
+use super::fallback;
 use super::node::{Input, Inputs, Node, Pending, State};
-use super::recipe::Recipe;
+use super::recipe::{Recipe, reordered};
 use super::storage::{Access, Storage};
 use super::trace::Trace;
-use super::{Deferred, view, write};
+use super::{Deferred, shortcuts, view, write};
 use crate::Object;
-use crate::call::{self, Action, Objects};
+use crate::call::Objects;
 use crate::interop::numpy::into_scalar;
 
 /// Up to this size, copying an array that others can write costs less than a pass of its own.
@@ -23,14 +24,18 @@ const COPIED_BYTES: usize = 256 << 10;
 
 /// Turns the operands of one op into inputs.
 pub struct Reader<'a> {
-    trace: &'a Rc<Trace>,
+    pub trace: &'a Rc<Trace>,
     /// Whether an input is memory that may change once the op returns.
     pub is_urgent: bool,
+    /// Whether the call may come from a table, so that it is worth a note to [`shortcuts`].
+    pub notes: bool,
+    /// The long axes of the result, slowest first, unless the engine is to choose.
+    pub order: Option<Vec<usize>>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(trace: &'a Rc<Trace>) -> Self {
-        Self { trace, is_urgent: false }
+        Self { trace, is_urgent: false, notes: false, order: None }
     }
 
     /// `None` unless `object` is an array with elements.
@@ -114,7 +119,10 @@ impl<'a> Reader<'a> {
             }
             inputs.push(Input::Node(node));
         }
-        let layout = recipe.layout(operands[0].py(), &inputs, result);
+        let mut layout = recipe.layout(operands[0].py(), &inputs, result);
+        if let Some(order) = &self.order {
+            layout = layout.and_then(|layout| reordered(layout, order));
+        }
         let Some((layout, library)) = layout.zip(library) else { return Ok(None) };
         let first = inputs.iter().find_map(Input::node);
         first.inspect(|first| self.trace.small.count(first.layout.len()));
@@ -132,7 +140,17 @@ pub fn record<'py>(
     operands: &[Object<'py>],
     out: Option<&Object<'py>>,
 ) -> PyResult<Option<Object<'py>>> {
-    let py = operands[0].py();
+    record_with(Reader::new(trace), recipe, operands, out)
+}
+
+#[inline]
+pub fn record_with<'py>(
+    mut reader: Reader,
+    recipe: &Recipe,
+    operands: &[Object<'py>],
+    out: Option<&Object<'py>>,
+) -> PyResult<Option<Object<'py>>> {
+    let (py, trace) = (operands[0].py(), reader.trace);
     if !trace.records(py)? {
         return Ok(None);
     }
@@ -141,21 +159,25 @@ pub fn record<'py>(
         let value = |reader: &mut Reader| reader.apply(recipe, 0, operands);
         return Ok(write::output(trace, out, value)?.then(|| out.clone()));
     }
-    let mut reader = Reader::new(trace);
     let Some(node) = reader.apply(recipe, 0, operands)? else { return Ok(None) };
     if !reader.is_urgent && !recipe.program.returns_tuple() && !is_scalar(&node) {
-        return Deferred::create(py, Storage::of_node(trace, node), None).map(Some);
+        let layout = reader.notes.then(|| node.layout.clone());
+        let result = Deferred::create(py, Storage::of_node(trace, node), None)?;
+        layout.inspect(|it| shortcuts::note(&recipe.program, it, operands, &result));
+        return Ok(Some(result));
     }
-    let mut nodes = vec![node];
+    let mut nodes = Nodes::new();
+    nodes.push(node);
     for result in 1..recipe.program.result_count() {
         let Some(node) = reader.apply(recipe, result, operands)? else { return Ok(None) };
         nodes.push(node);
     }
     let mut results = finish(py, &reader, &nodes)?;
-    match recipe.program.returns_tuple() {
-        true => Ok(Some(PyTuple::new(py, results)?.into_any())),
-        false => Ok(results.pop()),
+    if recipe.program.returns_tuple() {
+        return Ok(Some(PyTuple::new(py, results)?.into_any()));
     }
+    shortcuts::note(&recipe.program, &nodes[0].layout, operands, &results[0]);
+    Ok(results.pop())
 }
 
 /// Whether NumPy would give a scalar. That is computed at once: what uses a full reduction waits
@@ -167,7 +189,8 @@ fn is_scalar(node: &Node) -> bool {
 /// The results of an op that may have to run now.
 fn finish<'py>(py: Python<'py>, reader: &Reader, nodes: &[Rc<Node>]) -> PyResult<Objects<'py>> {
     let trace = reader.trace;
-    let storages: Vec<_> = nodes.iter().map(|node| Storage::of_node(trace, node.clone())).collect();
+    let storages: SmallVec<[_; 2]> =
+        nodes.iter().map(|node| Storage::of_node(trace, node.clone())).collect();
     if reader.is_urgent && trace.explains {
         let reason = "ran at once: an operand is an array that other code can write";
         trace.note(&PyString::new(py, reason))?;
@@ -189,78 +212,4 @@ pub fn find_trace<'a, 'py: 'a>(
     let traces =
         objects.into_iter().filter_map(|it| Some(it.cast_exact::<Deferred>().ok()?.get().trace()));
     traces.reduce(|first, next| if first.is_open.get() { first } else { next })
-}
-
-/// Takes over a call of one of einfuse's own functions, if it has a deferred operand.
-pub fn intercept<'py>(
-    action: Action,
-    program: &Program,
-    operands: &[Object<'py>],
-    outs: &[Object<'py>],
-) -> PyResult<Option<Object<'py>>> {
-    let Some(trace) = find_trace(operands.iter().chain(outs)) else { return Ok(None) };
-    let (py, updates) =
-        (operands.first().unwrap_or_else(|| &outs[0]).py(), |at| program.updates(at));
-    let updates = (0..operands.len()).any(updates);
-    let out = outs.iter().find(|out| !out.is_none());
-    let is_single = out.is_none() || !program.returns_tuple();
-    // A bad index is to raise at its own line.
-    let can_wait = is_single && !updates && !program.gathers();
-    if matches!(action, Action::Run) && can_wait && !operands.is_empty() {
-        let adopt = |it: &Object<'py>| match containers::is_sequence(it) {
-            true => call::adopt(it, false),
-            false => Ok(it.clone()),
-        };
-        let adopted = operands.iter().map(adopt).collect::<PyResult<Objects>>()?;
-        if let Some(result) = record(trace, &Recipe::new(program), &adopted, out)? {
-            return Ok(Some(result));
-        }
-    }
-    let args = PyTuple::new(py, operands.iter().chain(outs).collect::<Vec<_>>())?;
-    let effect = if updates || out.is_some() { Effect::Writes } else { Effect::Reads };
-    let name = PyString::new(py, "ran at once: a function of einfuse");
-    trace.has_fused.set(true);
-    fallback::call_with(&name, &args, None, effect, |args, _| {
-        let operands: Objects = args.iter().take(operands.len()).collect();
-        let out = (!outs.is_empty()).then(|| args.get_slice(operands.len(), args.len()).into_any());
-        call::perform(py, action, program, &operands, out.as_ref())
-    })
-    .map(Some)
-}
-
-/// The library whose table may defer a call with these arguments: none if one of them has
-/// behaviour of its own, if they are small, or if nothing may be recorded now.
-#[pyfunction]
-pub fn library_of<'py>(
-    args: &Bound<'py, PyTuple>,
-    keywords: &Bound<'py, PyDict>,
-) -> PyResult<Option<&'static str>> {
-    if fallback::small_arguments(args, keywords, false).is_some() {
-        return Ok(None);
-    }
-    let (mut trace, mut library, mut is_plain) = (None, None::<Library>, true);
-    let mut mixes = |other: Library| {
-        library = library.unwrap_or(other).with(other);
-        library.is_some()
-    };
-    let mut check = |item: &Object<'py>| {
-        if let Ok(deferred) = item.cast_exact::<Deferred>() {
-            let (own, layout) = (deferred.get().trace(), deferred.get().layout(item.py()));
-            trace = trace.take().or(own.is_open.get().then(|| own.clone()));
-            is_plain &= mixes(deferred.get().storage.library);
-            is_plain &= layout.is_ok_and(|layout| !layout.is_empty());
-        } else if !(is_atom(item)
-            || item.is_instance_of::<PyType>()
-            || item.is_instance_of::<PyEllipsis>()
-            || item.is_instance_of::<numpy::PyArrayDescr>())
-        {
-            is_plain &=
-                Array::read(item).is_some_and(|it| !it.layout.is_empty() && mixes(it.library));
-        }
-        Ok(None)
-    };
-    containers::replace(args, Mode::Copy, &mut check)?;
-    containers::replace(keywords, Mode::Copy, &mut check)?;
-    let records = trace.map_or(Ok(false), |trace: Rc<Trace>| trace.records(args.py()))?;
-    Ok(library.filter(|_| is_plain && records).map(Library::name))
 }

@@ -1,39 +1,37 @@
-//! NumPy's functions and methods. Plain calls of the commonest are recorded here, since the tables
-//! in Python would take longer than an op on thousands of elements.
+//! NumPy's functions and methods. Plain calls of ops and `copyto` are recorded here, and the rest go
+//! to the tables in Python.
 
 use std::rc::Rc;
 
-use einfuse::{Axes, Op, ReduceOptions, Reduction};
+use einfuse::Op;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{IntoPyDict, PyBool, PyDict, PyInt, PyTuple};
+use pyo3::types::{IntoPyDict, PyDict, PyTuple};
 
 use super::array::{Library, is_atom};
-use super::cache::Cache;
+use super::deferred::describe;
 use super::recipe::Recipe;
 use super::record::{find_trace, record};
+use super::shortcuts::consult;
 use super::trace::Trace;
-use super::{Deferred, hooks};
+use super::{Deferred, hooks, small, write};
 use crate::call::{Objects, push_items};
-use crate::error::OrRaise;
 use crate::interop::numpy;
 use crate::{Object, arguments};
 
-const REDUCTIONS: [&str; 9] = ["sum", "prod", "mean", "var", "std", "min", "max", "all", "any"];
 const UNARY_OPERATORS: [&str; 3] = ["neg", "abs", "invert"];
 
 enum Route {
     /// With the number of its operands.
     Op(Recipe, usize),
-    /// With its position in [`REDUCTIONS`].
-    Reduction(Reduction, usize),
+    CopyTo,
 }
 
 #[pyclass(frozen)]
 struct Known(Route);
 
-/// The route of one of NumPy's functions, of a function of `operator`, or of a method's name.
+/// The route of one of NumPy's functions, or of a function of `operator`.
 fn route<'py>(key: &Object<'py>) -> PyResult<Option<Bound<'py, Known>>> {
     static ROUTES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
     let py = key.py();
@@ -51,12 +49,7 @@ fn route<'py>(key: &Object<'py>) -> PyResult<Option<Bound<'py, Known>>> {
         for name in UNARY_OPERATORS {
             routes.set_item(operator.getattr(name)?, of_op(arguments::op(name)?)?)?;
         }
-        for (position, name) in REDUCTIONS.into_iter().enumerate() {
-            let known =
-                Py::new(py, Known(Route::Reduction(Reduction::named(name).or_raise()?, position)))?;
-            routes.set_item(name, &known)?;
-            routes.set_item(numpy.getattr(name)?, known)?;
-        }
+        routes.set_item(numpy.getattr("copyto")?, Known(Route::CopyTo))?;
         PyResult::Ok(routes.unbind())
     })?;
     Ok(routes.bind(py).get_item(key)?.map(Bound::cast_into_exact).transpose()?)
@@ -92,23 +85,26 @@ pub fn dispatch<'py>(
 ) -> PyResult<Object<'py>> {
     let (py, mut operands) = (function.py(), Objects::new());
     push_items(&mut operands, args);
-    if let Some(known) = route(key)?
+    if keywords.is_empty()
+        && let Some(known) = route(key)?
         && let Some(trace) = find_trace(&operands)
-        && trace.small.operands(&operands, false).is_none()
     {
         let result = match &known.get().0 {
-            Route::Op(recipe, arity) if operands.len() == *arity && keywords.is_empty() => {
-                let applies = *arity < 3 || where_is_the_engines(&operands);
+            Route::Op(recipe, arity) => {
+                let applies = operands.len() == *arity
+                    && trace.small.operands(&operands, false).is_none()
+                    && (*arity < 3 || where_is_the_engines(&operands));
                 applies.then(|| apply(trace, recipe, &operands, None)).transpose()?.flatten()
             }
-            Route::Op(..) => None,
-            &Route::Reduction(reduction, id) => reduce(trace, reduction, id, &operands, keywords)?,
+            Route::CopyTo => copy_to(trace, function, &operands)?,
         };
         if let Some(result) = result {
             return Ok(result);
         }
     }
-    hooks(py)?.call_method1(intern!(py, "call"), (function, key, args, keywords, writes))
+    consult((key, ""), args, Some(keywords), || {
+        hooks(py)?.call_method1(intern!(py, "call"), (function, key, args, keywords, writes))
+    })
 }
 
 /// NumPy's `where` gives one of its own arrays also for tensors, and for nothing but rank 0.
@@ -120,41 +116,25 @@ fn where_is_the_engines(operands: &[Object<'_>]) -> bool {
         && !deferred().any(|it| matches!(it.get().storage.library, Library::Einfuse(_)))
 }
 
-/// A reduction over one axis or all of them, with no option but `keepdims`.
-fn reduce<'py>(
+/// `np.copyto` between two of NumPy's arrays.
+fn copy_to<'py>(
     trace: &Rc<Trace>,
-    reduction: Reduction,
-    id: usize,
-    args: &[Object<'py>],
-    keywords: &Bound<'py, PyDict>,
+    function: &Object<'py>,
+    operands: &[Object<'py>],
 ) -> PyResult<Option<Object<'py>>> {
-    static PROGRAMS: Cache = Cache::new();
-    let (py, mut axis, mut keep_dims) = (keywords.py(), args.get(1).cloned(), false);
-    for (keyword, value) in keywords {
-        match (keyword.extract()?, value.cast_exact::<PyBool>()) {
-            ("axis", _) if axis.is_none() => axis = Some(value),
-            ("keepdims", Ok(flag)) => keep_dims = flag.is_true(),
-            _ => return Ok(None),
-        }
+    let (py, [target, value]) = (function.py(), operands) else { return Ok(None) };
+    if trace.is_idle()
+        && let Some(real) = small::in_memory_up_to(write::BRIEF_COPY, operands, true)
+    {
+        return function.call1((&real[0], &real[1])).map(Some);
     }
-    let axis = match axis.filter(|axis| !axis.is_none()) {
-        _ if args.len() > 2 || !args[0].is_exact_instance_of::<Deferred>() => return Ok(None),
-        None => None,
-        Some(axis) => match axis.cast_exact::<PyInt>().map(|it| it.extract::<i8>()) {
-            Ok(Ok(axis)) => Some(isize::from(axis)),
-            _ => return Ok(None),
-        },
+    let dtype = |object: &Object| {
+        let (library, layout) = describe(object)?;
+        Some(layout.dtype()).filter(|&it| library == Library::NumPy && !library.is_extended_by(it))
     };
-    let key = [id, axis.unwrap_or(isize::MAX) as usize, usize::from(keep_dims)];
-    let program = PROGRAMS.get(py, &key, || {
-        let axes = axis.map_or(Axes::All, |axis| Axes::Positions(vec![axis]));
-        let program = arguments::program(|builder| {
-            let x = builder.operand("x");
-            builder.reduce(reduction, x, ReduceOptions { axes, keep_dims, ..Default::default() })
-        });
-        Ok((program?, Vec::new()))
-    })?;
-    apply(trace, &Recipe::new(&program), &args[..1], None)
+    let casts = dtype(value).zip(dtype(target)).is_some_and(|(it, to)| it.casts_same_kind_to(to));
+    let is_done = casts && write::assign(trace, Library::NumPy, target, value)?;
+    Ok(is_done.then(|| py.None().into_bound(py)))
 }
 
 #[pymethods]
@@ -199,7 +179,9 @@ impl Deferred {
                 return Ok(result);
             }
         }
-        let keywords = keywords.cloned().unwrap_or_else(|| PyDict::new(py));
-        hooks(py)?.call_method1(intern!(py, "call_ufunc"), (ufunc, method, args, keywords))
+        consult((ufunc, method), args, keywords, || {
+            let keywords = keywords.cloned().unwrap_or_else(|| PyDict::new(py));
+            hooks(py)?.call_method1(intern!(py, "call_ufunc"), (ufunc, method, args, keywords))
+        })
     }
 }

@@ -15,8 +15,9 @@ use super::array::Span;
 use super::batch::{Batch, Nodes};
 use super::node::Node;
 use super::storage::Storage;
-use super::{UnderGil, hooks, small};
+use super::{hooks, small};
 use crate::Object;
+use crate::cache::UnderGil;
 use crate::error::raise;
 
 /// After this many ops, pending values are evaluated. It bounds the time to plan a batch, and the

@@ -10,9 +10,9 @@ use einfuse::{Builder, Layout, Op, Program, Transform};
 use pyo3::prelude::*;
 use smallvec::{SmallVec, smallvec};
 
-use super::array::Array;
-use super::cache::Cache;
+use super::array::{Array, push_layout};
 use super::node::{Node, Pending, State};
+use crate::cache::Cache;
 use crate::error::OrRaise;
 
 /// A value is stored if a view has fewer than one in this many of its elements. Such views come
@@ -26,7 +26,7 @@ pub fn of_pending(
     memory: &Array,
     view: &Array,
 ) -> PyResult<Option<Rc<Node>>> {
-    static PROGRAMS: Cache = Cache::new();
+    static PROGRAMS: Cache<Vec<usize>> = Cache::new();
     let (base, layout) = (&value.layout, &view.layout);
     let offset = view.first.addr().wrapping_sub(memory.first.addr());
     if offset == 0 && layout == base {
@@ -44,15 +44,11 @@ pub fn of_pending(
         return Ok(None);
     }
     let mut key: SmallVec<[usize; 24]> = smallvec![offset];
-    for layout in [base, layout] {
-        key.extend([layout.dtype() as usize, layout.shape().len()]);
-        key.extend_from_slice(layout.shape());
-        key.extend(layout.byte_strides().iter().map(|&stride| stride as usize));
-    }
-    let program =
-        PROGRAMS.get(py, &key, || Ok((program(base, layout, offset).or_raise()?, vec![])))?;
+    push_layout(&mut key, base);
+    push_layout(&mut key, layout);
+    let program = PROGRAMS.get(py, &key[..], || program(base, layout, offset).or_raise())?;
     let library = value.library;
-    let pending = Pending { is_view: true, ..Pending::unary(program, value) };
+    let pending = Pending { is_view: true, ..Pending::unary(&program, value) };
     Ok(Some(Node::new(layout.clone(), library, State::Pending(pending))))
 }
 

@@ -11,18 +11,18 @@ use pyo3::prelude::*;
 use pyo3::types::PyEllipsis;
 use smallvec::{SmallVec, smallvec};
 
-use super::Deferred;
 use super::array::{Array, Library, is_atom};
-use super::cache::Cache;
 use super::node::{Node, Pending, State};
 use super::record::Reader;
 use super::storage::{Access, Storage};
 use super::trace::Trace;
+use super::{Deferred, shortcuts};
 use crate::Object;
+use crate::cache::Cache;
 use crate::error::OrRaise;
 
 /// NumPy copies up to this many elements sooner than a batch is set up.
-const BRIEF_COPY: usize = 2048;
+pub const BRIEF_COPY: usize = 2048;
 
 enum Target {
     /// All of a temporary, with its layout.
@@ -114,7 +114,7 @@ fn conform(
     layout: &Rc<Layout>,
     library: Library,
 ) -> PyResult<Option<Rc<Node>>> {
-    static PROGRAMS: Cache = Cache::new();
+    static PROGRAMS: Cache<Vec<usize>> = Cache::new();
     // The result of an in-place operator is new, and usually fits as it is. A cast rounds halves.
     let is_exact = layout.dtype() == layout.dtype().arithmetic() && value.layout == *layout;
     let is_new = matches!(&*value.state.borrow(), State::Pending(it) if !it.is_view);
@@ -128,16 +128,16 @@ fn conform(
     }
     let mut key: SmallVec<[usize; 8]> = smallvec![layout.dtype() as usize];
     key.extend_from_slice(if from == to { &[] } else { to });
-    let program = PROGRAMS.get(py, &key, || {
+    let program = PROGRAMS.get(py, &key[..], || {
         let mut builder = Builder::new();
         let mut value = builder.operand("x");
         value = builder.cast(value, layout.dtype());
         if from != to {
             value = builder.transform(value, Transform::Broadcast(to.into()));
         }
-        Ok((builder.returning(value).or_raise()?, Vec::new()))
+        builder.returning(value).or_raise()
     })?;
-    let pending = Pending::unary(program, value);
+    let pending = Pending::unary(&program, value);
     Ok(Some(Node::new(layout.clone(), library, State::Pending(pending))))
 }
 
@@ -157,7 +157,37 @@ pub fn output(
 /// `target[...] = value`. False, with nothing written, if that is left to the target's library.
 #[pyfunction]
 pub fn assign_to(target: &Bound<'_, Deferred>, value: &Object<'_>) -> PyResult<bool> {
-    let (py, trace, library) = (target.py(), target.get().trace(), target.get().storage.library);
+    let Deferred { storage, view, .. } = target.get();
+    // `x[1:] += y` ends by assigning the slice to itself.
+    if let Ok(source) = value.cast_exact::<Deferred>()
+        && let (Some(from), Some(to)) = (&source.get().view, view)
+        && let [Some(from), Some(to)] = [from, to].map(|it| Array::read(it.bind(target.py())))
+        && (from.first, &from.layout) == (to.first, &to.layout)
+        && to.writable
+        && !matches!(to.library, Library::Torch(_))
+    {
+        return Ok(true);
+    }
+    let is_done = assign(&storage.trace, storage.library, target, value)?;
+    if let Some(node) = storage.pending().filter(|_| is_done && view.is_none())
+        && let State::Pending(copy) = &*node.state.borrow()
+        && !node.layout.shape().is_empty()
+        && !is_atom(value)
+    {
+        shortcuts::note(&copy.program, &node.layout, std::slice::from_ref(value), target);
+    }
+    Ok(is_done)
+}
+
+/// As [`assign_to`], for any array of this library.
+pub fn assign(
+    trace: &Rc<Trace>,
+    library: Library,
+    target: &Object<'_>,
+    value: &Object<'_>,
+) -> PyResult<bool> {
+    let py = target.py();
+
     if matches!(library, Library::Torch(_)) || !trace.records(py)? {
         return Ok(false);
     }
@@ -165,14 +195,6 @@ pub fn assign_to(target: &Bound<'_, Deferred>, value: &Object<'_>) -> PyResult<b
     let Some(place) = Target::of(trace, target)? else { return Ok(false) };
     let (layout, waits) = (place.layout().clone(), matches!(place, Target::Whole(..)));
     let mut value = value.clone();
-    // `x[1:] += y` ends by assigning the slice to itself.
-    if let Ok(source) = value.cast_exact::<Deferred>()
-        && let (Some(from), Some(to)) = (&source.get().view, &target.get().view)
-        && let (Some(from), Some(to)) = (Array::read(from.bind(py)), Array::read(to.bind(py)))
-        && (from.first, &from.layout) == (to.first, &to.layout)
-    {
-        return Ok(true);
-    }
     if is_atom(&value) {
         if !waits || library != Library::NumPy {
             return Ok(false);

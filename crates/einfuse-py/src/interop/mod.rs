@@ -24,3 +24,8 @@ pub fn hooks(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
     let hooks = HOOKS.get_or_try_init(py, || py.import("einfuse._interop").map(Bound::unbind))?;
     Ok(hooks.bind(py))
 }
+
+/// `einfuse._numpy_options`, which serves the keywords of NumPy's that the engine has no use for.
+pub fn numpy_options(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
+    py.import(pyo3::intern!(py, "einfuse._numpy_options"))
+}

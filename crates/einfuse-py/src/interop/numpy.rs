@@ -46,6 +46,12 @@ pub fn read<'a>(array: &'a Bound<'_, PyUntypedArray>) -> PyResult<Elements<'a>> 
     Ok(Elements { layout, first: fields.data.cast(), writable, device: Device::Cpu })
 }
 
+/// The object whose memory `array` views.
+pub fn base<'a, 'py>(array: &'a Bound<'py, PyUntypedArray>) -> Option<Borrowed<'a, 'py, PyAny>> {
+    // SAFETY: the array is alive, and holds its base if it has one.
+    unsafe { Borrowed::from_ptr_or_opt(array.py(), (*array.as_array_ptr()).fields.base) }
+}
+
 /// The dtype of `object`, if it is one of NumPy's scalars.
 pub fn scalar_dtype(object: &Bound<'_, PyAny>) -> PyResult<Option<DType>> {
     let py = object.py();

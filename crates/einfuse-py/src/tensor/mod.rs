@@ -11,6 +11,7 @@ use numpy::PyArrayDescr;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
+use crate::cache::cached;
 use crate::error::{OrRaise, raise};
 use crate::interop::{self, Elements, dlpack, dtype};
 use crate::operand::Operand;
@@ -207,8 +208,12 @@ impl Tensor {
 
     /// A C-contiguous copy.
     fn copy<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, Self>> {
-        let labels = || (0..slf.get().ndim()).collect::<Labels>();
-        Self::apply(slf, &Program::permute(labels(), labels(), None).or_raise()?)
+        let rank = slf.get().ndim();
+        let program = cached!(slf.py(), (rank: usize) => {
+            let labels = || (0..rank).collect::<Labels>();
+            Program::permute(labels(), labels(), None).or_raise()
+        });
+        Self::apply(slf, &program)
     }
 
     /// Its elements cast to `dtype`. With `copy=False`, itself if it has that dtype.
@@ -222,11 +227,11 @@ impl Tensor {
         if !copy && dtype == slf.get().element_type() {
             return Ok(slf.clone());
         }
-        let program = arguments::program(|builder| {
+        let program = cached!(slf.py(), (dtype: DType) => arguments::program(|builder| {
             let x = builder.operand("x");
             builder.cast(x, dtype)
-        });
-        Self::apply(slf, &program?)
+        }));
+        Self::apply(slf, &program)
     }
 
     /// A NumPy array that shares its memory.

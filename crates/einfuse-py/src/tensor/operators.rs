@@ -14,7 +14,7 @@ use crate::operand::Operand;
 use crate::{Object, arguments, call};
 
 /// The program that `$define` builds, which is built once for each place that asks.
-macro_rules! cached {
+macro_rules! once {
     ($py:expr, $define:expr) => {{
         static PROGRAM: PyOnceLock<Program> = PyOnceLock::new();
         PROGRAM.get_or_try_init($py, || arguments::program($define))?
@@ -77,21 +77,21 @@ macro_rules! arithmetic {
                 slf: Bound<'py, Self>, other: Object<'py>, $($modulo: Option<Object<'py>>)?
             ) -> PyResult<Object<'py>> {
                 $(refuse_modulo($modulo)?;)?
-                run(cached!(slf.py(), binary($combine)), slf.into_any(), other)
+                run(once!(slf.py(), binary($combine)), slf.into_any(), other)
             }
 
             fn $reflected<'py>(
                 slf: Bound<'py, Self>, other: Object<'py>, $($modulo: Option<Object<'py>>)?
             ) -> PyResult<Object<'py>> {
                 $(refuse_modulo($modulo)?;)?
-                run(cached!(slf.py(), binary($combine)), other, slf.into_any())
+                run(once!(slf.py(), binary($combine)), other, slf.into_any())
             }
 
             fn $in_place<'py>(
                 slf: Bound<'py, Self>, other: Object<'py>, $($modulo: Option<Object<'py>>)?
             ) -> PyResult<()> {
                 $(refuse_modulo($modulo)?;)?
-                let program = cached!(slf.py(), in_place($combine));
+                let program = once!(slf.py(), in_place($combine));
                 call::run(slf.py(), program, &[slf.into_any(), other], None).map(drop)
             }
         }
@@ -130,25 +130,25 @@ impl Tensor {
     ) -> PyResult<Object<'py>> {
         let py = slf.py();
         let program = match comparison {
-            CompareOp::Lt => cached!(py, binary(operator(Operator::Less))),
-            CompareOp::Le => cached!(py, binary(operator(Operator::LessEqual))),
-            CompareOp::Eq => cached!(py, binary(operator(Operator::Equal))),
-            CompareOp::Ne => cached!(py, binary(operator(Operator::NotEqual))),
-            CompareOp::Gt => cached!(py, binary(operator(Operator::Greater))),
-            CompareOp::Ge => cached!(py, binary(operator(Operator::GreaterEqual))),
+            CompareOp::Lt => once!(py, binary(operator(Operator::Less))),
+            CompareOp::Le => once!(py, binary(operator(Operator::LessEqual))),
+            CompareOp::Eq => once!(py, binary(operator(Operator::Equal))),
+            CompareOp::Ne => once!(py, binary(operator(Operator::NotEqual))),
+            CompareOp::Gt => once!(py, binary(operator(Operator::Greater))),
+            CompareOp::Ge => once!(py, binary(operator(Operator::GreaterEqual))),
         };
         run(program, slf.into_any(), other)
     }
 
     fn __neg__<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, Self>> {
-        Self::apply(slf, cached!(slf.py(), unary(operator(Operator::Negative))))
+        Self::apply(slf, once!(slf.py(), unary(operator(Operator::Negative))))
     }
 
     fn __pos__<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, Self>> {
-        Self::apply(slf, cached!(slf.py(), unary(operator(Operator::Positive))))
+        Self::apply(slf, once!(slf.py(), unary(operator(Operator::Positive))))
     }
 
     fn __invert__<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, Self>> {
-        Self::apply(slf, cached!(slf.py(), unary(operator(Operator::Invert))))
+        Self::apply(slf, once!(slf.py(), unary(operator(Operator::Invert))))
     }
 }

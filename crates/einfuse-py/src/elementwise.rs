@@ -1,16 +1,18 @@
-//! The rows of the op tables as Python functions, such as `ef.add` and `ef.sum`.
+//! The rows of the op table as Python functions, such as `ef.add`.
 
-use einfuse::{Axes, DType, Op, Program, ReduceOptions};
+use einfuse::{DType, Op, Program};
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple};
 
+use crate::cache::cached;
 use crate::call::{self, Objects};
-use crate::error::{OrRaise, raise};
+use crate::error::raise;
 use crate::fuse::Deferred;
 use crate::interop::{dtype, hooks};
 use crate::operand::Operand;
-use crate::{Object, arguments, chunks};
+use crate::{Object, arguments};
 
 /// An element-wise function.
 #[pyclass(module = "einfuse", frozen, dict, weakref)]
@@ -28,17 +30,17 @@ pub fn elementwise_functions() -> Vec<Elementwise> {
 impl Elementwise {
     /// `given` says which of the parameters the call has. The result is then cast to `cast`.
     fn program(
-        &self,
+        op: Op,
         given: &[bool],
         dtype: Option<DType>,
         cast: Option<DType>,
     ) -> PyResult<Program> {
         arguments::program(|builder| {
-            let operands = self.operands().iter().map(|&name| Some(name));
-            let parameters = self.op.parameters().into_iter().zip(given);
+            let operands = operand_names(op).iter().map(|&name| Some(name));
+            let parameters = op.parameters().into_iter().zip(given);
             let names = operands.chain(parameters.map(|(name, given)| given.then_some(name)));
             let args: Vec<_> = names.map(|name| name.map(|name| builder.operand(name))).collect();
-            let result = builder.apply_with(self.op, &args, dtype);
+            let result = builder.apply_with(op, &args, dtype);
             cast.map_or(result, |dtype| builder.cast(result, dtype))
         })
     }
@@ -54,6 +56,9 @@ impl Elementwise {
         values.resize(names.len(), None);
         for (keyword, value) in keywords.into_iter().flatten() {
             let keyword: &str = keyword.extract()?;
+            if matches!(keyword, "out" | "dtype") {
+                continue;
+            }
             let Some(position) = names.iter().position(|&name| name == keyword) else {
                 raise!(PyTypeError, "{function}() got an unexpected keyword argument '{keyword}'");
             };
@@ -62,6 +67,14 @@ impl Elementwise {
             }
         }
         Ok(values.into_iter().map(|value| value.filter(|value| !value.is_none())).collect())
+    }
+}
+
+fn operand_names(op: Op) -> &'static [&'static str] {
+    match op.arity() {
+        1 => &["x"],
+        3 if op.name() == "where" => &["condition", "x1", "x2"],
+        arity => &["x1", "x2", "x3", "x4"][..arity],
     }
 }
 
@@ -86,19 +99,20 @@ fn clipped_dtype(operands: &[Object<'_>]) -> PyResult<Option<DType>> {
 
 #[pymethods]
 impl Elementwise {
-    #[pyo3(signature = (*args, out=None, dtype=None, **parameters))]
+    #[pyo3(signature = (*args, **keywords))]
     fn __call__<'py>(
         &self,
         args: &Bound<'py, PyTuple>,
-        out: Option<&Object<'py>>,
-        dtype: Option<&Object<'py>>,
-        parameters: Option<&Bound<'py, PyDict>>,
+        keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Object<'py>> {
         let (py, arity) = (args.py(), self.op.arity());
         let mut operands = Objects::new();
         call::push_items(&mut operands, args);
-        if operands.len() == arity && dtype.is_none() && parameters.is_none() {
-            let program = self.plain.get_or_try_init(py, || self.program(&[], None, None))?;
+        let (out, others) = arguments::out(keywords)?;
+        let out = out.as_ref();
+        if operands.len() == arity && others == 0 {
+            let program =
+                self.plain.get_or_try_init(py, || Self::program(self.op, &[], None, None))?;
             return call::run(py, program, &operands, out);
         }
         let names = [self.operands(), &self.op.parameters()].concat();
@@ -106,13 +120,17 @@ impl Elementwise {
             let (function, names, count) = (self.op.name(), names.join(", "), operands.len());
             raise!(PyTypeError, "{function}({names}) got {count} positional arguments");
         }
-        let values = self.bind_parameters(operands.drain(arity..).collect(), parameters)?;
+        let values = self.bind_parameters(operands.drain(arity..).collect(), keywords)?;
         let given: Vec<_> = values.iter().map(Option::is_some).collect();
         operands.extend(values.into_iter().flatten());
-        let dtype = dtype::argument(dtype)?;
+        let dtype = keywords.map(|it| it.get_item(intern!(py, "dtype"))).transpose()?.flatten();
+        let (op, dtype) = (self.op, dtype::argument(dtype.as_ref())?);
         let clips = dtype.is_none() && self.name() == "clip";
         let cast = if clips { clipped_dtype(&operands)? } else { None };
-        call::run(py, &self.program(&given, dtype, cast)?, &operands, out)
+        let program = cached!(py, (
+            op: Op, given: Vec<bool>, dtype: Option<DType>, cast: Option<DType>
+        ) => Self::program(op, &given, dtype, cast));
+        call::run(py, &program, &operands, out)
     }
 
     #[getter(__name__)]
@@ -135,109 +153,13 @@ impl Elementwise {
     /// The names of its operands, as the array API standard has them.
     #[getter]
     fn operands(&self) -> &'static [&'static str] {
-        match self.op.arity() {
-            1 => &["x"],
-            3 if self.op.name() == "where" => &["condition", "x1", "x2"],
-            arity => &["x1", "x2", "x3", "x4"][..arity],
-        }
+        operand_names(self.op)
     }
 
     /// The names of the parameters that follow the operands.
     #[getter]
     fn parameters(&self) -> Vec<&'static str> {
         self.op.parameters()
-    }
-
-    fn __repr__(&self) -> String {
-        format!("<function einfuse.{}>", self.name())
-    }
-
-    fn __reduce__(&self) -> &'static str {
-        self.name()
-    }
-}
-
-/// A reduction over any set of axes.
-#[pyclass(module = "einfuse", frozen, dict, weakref)]
-pub struct Reduction(einfuse::Reduction);
-
-#[pyfunction]
-pub fn reductions() -> Vec<Reduction> {
-    einfuse::Reduction::all().map(Reduction).collect()
-}
-
-/// Cheap, as `all` stops at the first number.
-fn has_slice_of_nans(x: &Object<'_>, axes: &Axes) -> PyResult<bool> {
-    let is_nan = arguments::op("isnan")?;
-    let [all, any] = ["all", "any"].map(|name| einfuse::Reduction::named(name).or_raise());
-    let (all, any) = (all?, any?);
-    let program = arguments::program(|builder| {
-        let x = builder.operand("x");
-        let nans = builder.apply(is_nan, &[x], None);
-        let options = ReduceOptions { axes: axes.clone(), ..Default::default() };
-        let slices = builder.reduce(all, nans, options);
-        builder.reduce(any, slices, ReduceOptions::default())
-    })?;
-    call::run(x.py(), &program, std::slice::from_ref(x), None)?.is_truthy()
-}
-
-#[pymethods]
-impl Reduction {
-    #[pyo3(signature = (
-        x, /, axis=None, *, dtype=None, out=None, keepdims=false, correction=None, ddof=None
-    ))]
-    #[allow(clippy::too_many_arguments)]
-    fn __call__<'py>(
-        &self,
-        x: &Object<'py>,
-        axis: Option<&Object<'py>>,
-        dtype: Option<&Object<'py>>,
-        out: Option<&Object<'py>>,
-        keepdims: bool,
-        correction: Option<&Object<'py>>,
-        ddof: Option<&Object<'py>>,
-    ) -> PyResult<Object<'py>> {
-        if correction.is_some() && ddof.is_some() {
-            raise!(PyValueError, "{}() takes `correction` or `ddof`, not both", self.name());
-        }
-        let ddof = correction.or(ddof);
-        let (axes, dtype) = (arguments::axes(axis)?, dtype::argument(dtype)?);
-        let needs_number = self.name().starts_with("nanarg");
-        let checks_later = needs_number && chunks::has_dask(x.py(), std::slice::from_ref(x))?;
-        let refusal = || format!("{}: a slice of `x` has no element that is not NaN", self.name());
-        if needs_number && !checks_later && has_slice_of_nans(x, &axes)? {
-            raise!(PyValueError, "{}", refusal());
-        }
-        let (dtype, later_dtype) = if checks_later { (None, dtype) } else { (dtype, None) };
-        let program = arguments::program(|builder| {
-            let x = builder.operand("x");
-            let ddof = ddof.map(|_| builder.operand("ddof"));
-            builder.reduce(self.0, x, ReduceOptions { axes, keep_dims: keepdims, dtype, ddof })
-        })?;
-        let operands: Objects = [x].into_iter().chain(ddof).cloned().collect();
-        let result = call::run(x.py(), &program, &operands, out)?;
-        if checks_later {
-            chunks::refuse_negative(&result, &refusal(), later_dtype)
-        } else {
-            Ok(result)
-        }
-    }
-
-    #[getter(__name__)]
-    fn name(&self) -> &'static str {
-        self.0.name()
-    }
-
-    /// What it computes, in one line.
-    #[getter]
-    fn summary(&self) -> &'static str {
-        self.0.doc()
-    }
-
-    /// Whether it has `correction` and `ddof`.
-    #[getter]
-    fn takes_ddof(&self) -> bool {
-        self.0.takes_ddof()
     }
 
     fn __repr__(&self) -> String {

@@ -4,20 +4,27 @@
 //! follows globals, captured variables, defaults, containers and attributes, by the names in the code
 //! of the functions that it meets. It runs none of the program's code.
 
-use std::rc::Rc;
+mod python;
 
+use ::numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyFrozenSet, PyList, PyModule, PySet, PyTuple, PyType};
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use pyo3::types::{
+    IntoPyDict, PyDict, PyFrozenSet, PyList, PyModule, PySet, PyTuple, PyType, PyWeakref,
+};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::UnderGil;
+use self::python::{Code, Known, attributes};
 use super::array::is_atom;
 use super::containers::is_taken_for_atoms;
 use crate::Object;
+use crate::interop::numpy;
 
+/// A function counts as this many objects, since its code takes long to read for the first time.
+const FUNCTION: usize = 8;
+/// This many numbers or strings in a long container count as one object.
+const ATOMS: usize = 8;
 /// Keeps one long container from using up the search before the rest has been seen.
 const FIRST_ITEMS: usize = 64;
 
@@ -59,64 +66,6 @@ pub enum Names {
 }
 
 pub type Show<'a, 'py> = &'a mut dyn FnMut(Slot<'_, 'py>, &Object<'py>) -> PyResult<Next>;
-
-/// From `einfuse._fuse.reach`, which says what each is.
-#[derive(FromPyObject)]
-struct Known {
-    function: Py<PyType>,
-    cell: Py<PyType>,
-    deque: Py<PyType>,
-    modules: Py<PyDict>,
-    names_in: Py<PyAny>,
-    is_library: Py<PyAny>,
-    classes_of: Py<PyAny>,
-    get_referents: Py<PyAny>,
-    set_attribute: Py<PyAny>,
-}
-
-impl Known {
-    fn get(py: Python<'_>) -> PyResult<&'static Self> {
-        static KNOWN: PyOnceLock<Known> = PyOnceLock::new();
-        KNOWN.get_or_try_init(py, || py.import("einfuse._fuse.reach")?.extract())
-    }
-}
-
-/// The names in a function's code. `None` stands for any.
-#[derive(FromPyObject)]
-struct Code {
-    /// Keeps its address to itself.
-    #[pyo3(attribute("code"))]
-    _code: Py<PyAny>,
-    variables: Option<Py<PyTuple>>,
-    attributes: Option<Py<PyTuple>>,
-    modules: Py<PyTuple>,
-}
-
-impl Code {
-    /// `None` for a library's function.
-    fn of(
-        function: &Object<'_>,
-        globals: &Bound<'_, PyDict>,
-        names: Names,
-    ) -> PyResult<Option<Rc<Self>>> {
-        /// Bounds the memory of a process that makes new functions for ever.
-        const ENTRIES: usize = 1024;
-        static KNOWN: UnderGil<FxHashMap<(usize, bool), Rc<Code>>> =
-            UnderGil::new(FxHashMap::with_hasher(FxBuildHasher));
-        let (py, code) = (function.py(), function.getattr(intern!(function.py(), "__code__"))?);
-        let key = (code.as_ptr().addr(), names == Names::Written);
-        if let Some(known) = KNOWN.get(py).get(&key) {
-            return Ok(Some(known.clone()));
-        }
-        let module = globals.get_item(intern!(py, "__name__"))?;
-        let found = Known::get(py)?.names_in.bind(py).call1((code, module, key.1))?;
-        let Some(found) = found.extract::<Option<Self>>()?.map(Rc::new) else { return Ok(None) };
-        let is_full = KNOWN.get(py).len() >= ENTRIES;
-        let _dropped = is_full.then(|| std::mem::take(&mut *KNOWN.get(py)));
-        let _replaced = KNOWN.get(py).insert(key, found.clone());
-        Ok(Some(found))
-    }
-}
 
 /// The attributes of an instance, a class or a module.
 struct Namespace<'py> {
@@ -187,6 +136,15 @@ impl<'py> Search<'_, 'py> {
         self.budget > Some(0)
     }
 
+    fn spend(&mut self, objects: usize) {
+        self.budget = self.budget.map(|left| left.saturating_sub(objects));
+    }
+
+    /// Whether it must find every name, or else give up. Otherwise it looks in the likely places.
+    fn is_thorough(&self) -> bool {
+        self.names == Names::Read
+    }
+
     fn is_new(&mut self, object: &Object<'py>) -> bool {
         self.seen.insert(object.as_ptr().addr())
     }
@@ -195,8 +153,8 @@ impl<'py> Search<'_, 'py> {
         if !self.goes_on() {
             return Ok(());
         }
-        self.budget = self.budget.map(|left| left - 1);
-        if !is_atom(object) {
+        self.spend(1);
+        if !is_atom(object) && !self.known.inert.contains(&object.as_ptr().addr()) {
             match (self.show)(slot, object)? {
                 Next::Enter if self.is_new(object) => self.objects.push(object.clone()),
                 Next::Enter | Next::Skip => {}
@@ -244,21 +202,29 @@ impl<'py> Search<'_, 'py> {
         let (py, class) = (object.py(), object.get_type());
         if class.is(&self.known.function) {
             self.enter_function(object)
+        } else if let Some(array) = numpy::exact(object) {
+            self.enter_array(array)
         } else if class.is(&self.known.cell) {
             let name = intern!(py, "cell_contents");
             object.getattr(name).map_or(Ok(()), |it| self.add(Slot::Attribute(object, name), &it))
         } else if let Ok(module) = object.cast::<PyModule>() {
             let name = module.dict().get_item(intern!(py, "__name__"))?;
-            if !self.known.is_library.call1(py, (name,))?.is_truthy(py)? {
+            if !self.known.is_library.call1(py, (name, self.is_thorough()))?.is_truthy(py)? {
                 self.add_namespace(None, module.dict());
             }
             Ok(())
         } else if let Ok(class) = object.cast::<PyType>() {
             self.enter_class(class, None).map(drop)
         } else {
-            let length = self.add_items(object, FIRST_ITEMS)?;
-            self.long.extend((length > Some(FIRST_ITEMS)).then(|| object.clone()));
-            let is_container = length.is_some();
+            if let Ok(array) = object.cast::<PyUntypedArray>() {
+                self.enter_array(array)?;
+            } else if let Some(target) = object.cast::<PyWeakref>().ok().and_then(|it| it.upgrade())
+            {
+                self.add(Slot::Fixed, &target)?;
+            }
+            let has_more = self.add_items(object, FIRST_ITEMS)?;
+            self.long.extend((has_more == Some(true)).then(|| object.clone()));
+            let is_container = has_more.is_some();
             // SAFETY: the type is alive.
             let flags = unsafe { pyo3::ffi::PyType_GetFlags(class.as_type_ptr()) };
             let is_builtin = flags & pyo3::ffi::Py_TPFLAGS_IMMUTABLETYPE != 0;
@@ -271,6 +237,10 @@ impl<'py> Search<'_, 'py> {
                 self.add_namespace(None, own.clone());
             }
             let is_all_seen = !is_builtin && self.enter_class(&class, Some(object))?;
+            if let Some(own) = own.as_ref().filter(|_| !is_builtin && !is_all_seen) {
+                // A library's methods may use any attribute.
+                self.add(Slot::Fixed, own)?;
+            }
             if !is_container && !is_all_seen {
                 // What a method, a partial, a property or a generator holds.
                 for held in self.known.get_referents.bind(py).call1((object,))?.cast::<PyList>()? {
@@ -283,11 +253,28 @@ impl<'py> Search<'_, 'py> {
         }
     }
 
+    /// An array leads to its base, and to its elements if they are objects.
+    fn enter_array(&mut self, array: &Bound<'py, PyUntypedArray>) -> PyResult<()> {
+        let (py, name) = (array.py(), intern!(array.py(), "base"));
+        if let Some(base) = numpy::base(array) {
+            self.add_namespace(None, [(name, base)].into_py_dict(py)?);
+        }
+        if array.dtype().has_object() {
+            self.spend(array.len() / ATOMS);
+            if self.goes_on() {
+                let ndarray = py.get_type::<PyUntypedArray>();
+                self.add(Slot::Fixed, &ndarray.call_method1(intern!(py, "tolist"), (array,))?)?;
+            }
+        }
+        Ok(())
+    }
+
     fn enter_function(&mut self, function: &Object<'py>) -> PyResult<()> {
         let py = function.py();
         self.add(Slot::Fixed, &function.getattr(intern!(py, "__closure__"))?)?;
         let globals = function.getattr(intern!(py, "__globals__"))?.cast_into::<PyDict>()?;
-        let Some(code) = Code::of(function, &globals, self.names)? else { return Ok(()) };
+        let Some(code) = Code::of(function, &globals, self.is_thorough())? else { return Ok(()) };
+        self.spend(if code.escapes && self.is_thorough() { usize::MAX } else { FUNCTION });
         match &code.variables {
             Some(names) => {
                 names.bind(py).iter().try_for_each(|it| self.add_entry(&globals, &it))?
@@ -315,7 +302,7 @@ impl<'py> Search<'_, 'py> {
         type Dict<'py> = Bound<'py, PyDict>;
         let py = class.py();
         let (bases, is_own): (Bound<PyList>, bool) =
-            self.known.classes_of.bind(py).call1((class,))?.extract()?;
+            self.known.classes_of.bind(py).call1((class, self.is_thorough()))?.extract()?;
         for base in bases {
             let (base, members, implicit, slots): (Object, Dict, Bound<PyList>, Dict) =
                 base.extract()?;
@@ -336,55 +323,56 @@ impl<'py> Search<'_, 'py> {
         Ok(is_own)
     }
 
-    /// Adds the last `most` items of a container, the latest first. Gives its length if it is one.
-    fn add_items(&mut self, object: &Object<'py>, most: usize) -> PyResult<Option<usize>> {
-        let room = |length, first: &dyn Fn() -> Option<Object<'py>>| {
-            if is_taken_for_atoms(length, first) { 0 } else { most }
-        };
+    /// `most`, or none for a long container of numbers and strings.
+    fn room(
+        &mut self,
+        most: usize,
+        length: usize,
+        mut items: impl Iterator<Item = Object<'py>>,
+    ) -> usize {
+        if !is_taken_for_atoms(length, || items.next()) {
+            return most;
+        }
+        if !self.is_thorough() {
+            return 0;
+        }
+        self.spend(length / ATOMS);
+        if self.goes_on() && !items.all(|it| is_atom(&it)) { most } else { 0 }
+    }
+
+    /// Adds the last `most` items of a container, the latest first. If it is one, gives whether it
+    /// has more.
+    fn add_items(&mut self, object: &Object<'py>, most: usize) -> PyResult<Option<bool>> {
         let is_set =
             object.is_exact_instance_of::<PySet>() || object.is_exact_instance_of::<PyFrozenSet>();
         Ok(Some(if let Ok(dict) = object.cast::<PyDict>() {
-            let room = room(dict.len(), &|| dict.iter().next().map(|it| it.1));
+            let room = self.room(most, dict.len(), dict.iter().map(|it| it.1));
             if room > 0 {
                 dict.keys().iter().rev().take(room).try_for_each(|it| self.add_entry(dict, &it))?;
             }
-            dict.len()
+            room > 0 && dict.len() > room
         } else if let Ok(list) = object.cast::<PyList>() {
-            let mut items =
-                list.iter().enumerate().rev().take(room(list.len(), &|| list.iter().next()));
+            let room = self.room(most, list.len(), list.iter());
+            let mut items = list.iter().enumerate().rev().take(room);
             items.try_for_each(|(at, it)| self.add(Slot::Index(object, at), &it))?;
-            list.len()
+            room > 0 && list.len() > room
         } else if let Ok(tuple) = object.cast::<PyTuple>() {
-            let mut items = tuple.iter().take(room(tuple.len(), &|| tuple.iter().next()));
-            items.try_for_each(|item| self.add(Slot::Fixed, &item))?;
-            tuple.len()
+            let room = self.room(most, tuple.len(), tuple.iter());
+            tuple.iter().take(room).try_for_each(|item| self.add(Slot::Fixed, &item))?;
+            room > 0 && tuple.len() > room
         } else if object.get_type().is(&self.known.deque) {
             let length = object.len()?;
-            for at in (0..length).rev().take(room(length, &|| object.get_item(0).ok())) {
+            let room = self.room(most, length, object.try_iter()?.flatten());
+            for at in (0..length).rev().take(room) {
                 self.add(Slot::Index(object, at), &object.get_item(at)?)?;
             }
-            length
+            room > 0 && length > room
         } else if is_set {
-            let room = room(object.len()?, &|| object.try_iter().ok()?.next()?.ok());
+            let room = self.room(most, object.len()?, object.try_iter()?.flatten());
             object.try_iter()?.take(room).try_for_each(|item| self.add(Slot::Fixed, &item?))?;
-            object.len()?
+            room > 0 && object.len()? > room
         } else {
             return Ok(None);
         }))
     }
-}
-
-/// An object's own `__dict__`.
-fn attributes<'py>(object: &Object<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
-    let py = object.py();
-    // Asking spares most objects an exception.
-    if !object.get_type().getattr(intern!(py, "__dictoffset__"))?.is_truthy()? {
-        return Ok(None);
-    }
-    // SAFETY: the thread is attached, and the call returns a new reference.
-    let found = unsafe {
-        let name = intern!(py, "__dict__").as_ptr();
-        Bound::from_owned_ptr_or_err(py, pyo3::ffi::PyObject_GenericGetAttr(object.as_ptr(), name))
-    };
-    Ok(found.ok().and_then(|found| found.cast_into().ok()))
 }
