@@ -63,7 +63,7 @@ def measure(number, arguments, limits):
         return None
     theirs = prepared(interfaces.numpy, work)
     read = sum(array.nbytes for array in work.operands.values())
-    moved = read + np.asarray(interfaces.evaluate(work)()).nbytes
+    moved = read + np.asarray((interfaces.evaluate(work) or interfaces.functions(work))()).nbytes
     limit = limit_seconds(limits, read, moved, work.flops * work.operands["a"].itemsize / 4)
     row = Row(number, str(work), name, size, math.inf, math.inf, limit)
     for _ in range(RETRIES):

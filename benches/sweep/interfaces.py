@@ -49,12 +49,14 @@ def tensor(work):
 
 
 def evaluate(work):
-    return partial(ef.evaluate, work.text, work.operands, out=work.out)
+    if work.is_text:
+        return partial(ef.evaluate, work.text, work.operands, out=work.out)
 
 
 def compiled(work):
-    call = partial(ef.compile(work.text), *work.operands.values())
-    return call if work.out is None else partial(call, out=work.out)
+    if work.is_text:
+        call = partial(ef.compile(work.text), *work.operands.values())
+        return call if work.out is None else partial(call, out=work.out)
 
 
 def fuse(work):
@@ -81,8 +83,8 @@ class Rust:
             lists = (" ".join(map(str, numbers)) for numbers in (array.shape, array.strides))
             return "\t".join([str(array.dtype), *lists])
 
-        if work.out is not None:
-            raise TypeError("the timer allocates its result")
+        if work.out is not None or not work.is_text:
+            raise TypeError("the timer takes text, and allocates its result")
         self.line = "\t".join([work.text, *map(layout, work.operands.values())])
 
     def __call__(self):

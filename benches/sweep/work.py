@@ -1,4 +1,4 @@
-"""Random work: an op, a fused chain, a copy, a reduction or a product."""
+"""Random work: an op, a fused chain, a copy, a reduction, a product, a scan, a gather or a join."""
 
 import math
 from collections.abc import Callable
@@ -25,6 +25,8 @@ class Work:
     primitive: Callable | None = None
     out: np.ndarray | None = None
     flops: int = 0
+    #: False for Python that the notation has no words for.
+    is_text: bool = True
 
     def __str__(self):
         arrays = self.operands | ({} if self.out is None else {"out": self.out})
@@ -83,16 +85,46 @@ def product(rng, size, dtype):
         return Work(text, {"a": a, "b": b}, flops=2 * math.prod(shape))
 
 
+def scan(rng, size, dtype):
+    a = draw_array(rng, draw_shape(rng, size), dtype)
+    name = "cumsum" if rng.random() < 0.8 else "cumprod"
+    return Work(f"{name}(a, axis={rng.integers(a.ndim)})", {"a": a})
+
+
+def gather(rng, size, dtype):
+    a = draw_array(rng, draw_shape(rng, max(size, 2)), dtype)
+    axis, is_paired = int(rng.integers(a.ndim)), rng.random() < 0.3
+    count = max(1, int(a.shape[axis] * rng.choice([0.5, 1, 2])))
+    shape = (*a.shape[:axis], count, *a.shape[axis + 1 :]) if is_paired else count
+    operands = {"a": a, "b": rng.integers(a.shape[axis], size=shape)}
+    # The timer in Rust takes every index to be 1.
+    if a.shape[axis] > 1:
+        return Work(f"{'take_along_axis' if is_paired else 'take'}(a, b, axis={axis})", operands)
+
+
+def join(rng, size, dtype):
+    shape = draw_shape(rng, size)
+    operands = {name: draw_array(rng, shape, dtype) for name in "abc"[: rng.integers(2, 4)]}
+    name = str(rng.choice(["concat", "stack"]))
+    text = f"{name}([{', '.join(operands)}], axis={rng.integers(len(shape) + (name == 'stack'))})"
+    return Work(text, operands, is_text=False)
+
+
+def along(rng, size, dtype):
+    return rng.choice([scan, gather, join])(rng, size, dtype)
+
+
 def draw_work(seed, number, sizes):
     """The work with this number, and the size that it was drawn for."""
     rng = np.random.default_rng([seed, number])
     size = int(math.exp(rng.uniform(*np.log(sizes))))
-    draw = rng.choice([op, op, op, chain, copy, reduction, reduction, product])
+    draw = rng.choice([op, op, op, chain, copy, reduction, reduction, product, along])
     while True:
         try:
             work = draw(rng, size, draw_dtype(rng))
-            if work:
+            if work and work.is_text:
                 ef.explain(work.text, work.operands)
+            if work:
                 return work, size
         except TypeError:  # The op does not take that dtype.
             continue
