@@ -88,9 +88,11 @@ impl Builder {
 
     /// Adds an instruction over earlier values.
     pub fn define(&self, lane: Lane, inst: Inst) -> Val<'_> {
-        let args: SmallVec<[Val; 4]> = inst.args().iter().map(|&id| self.val(id)).collect();
-        let constants = args.iter().map(|arg| Some((arg.lane, arg.constant()?)));
-        if let Some(constants) = constants.collect::<Option<SmallVec<[_; 4]>>>() {
+        let mut args = SmallVec::<[Val; 4]>::new();
+        inst.args().iter().for_each(|&id| args.push(self.val(id)));
+        let constant = |arg: &Val| Some((arg.lane, arg.constant()?));
+        if args.iter().all(|arg| arg.constant().is_some()) {
+            let constants: SmallVec<[_; 4]> = args.iter().filter_map(constant).collect();
             return self.bits(lane, evaluate(lane, &inst, &constants));
         }
         if let Inst::Prim(prim, _) = inst

@@ -120,7 +120,7 @@ pub(crate) enum Prim {
     ToHalf,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Inst {
     /// A bit pattern, zero-extended.
     Const(u64),
@@ -143,11 +143,25 @@ impl Inst {
 
     /// The same instruction over other values.
     pub fn map_args(&self, replace: impl Fn(ValId) -> ValId) -> Self {
-        let mut inst = self.clone();
-        if let Self::Prim(_, args) | Self::Call(_, args) | Self::CallWhere(_, args) = &mut inst {
+        let mapped = |args: &[ValId]| {
+            let mut args = SmallVec::from_slice(args);
             args.iter_mut().for_each(|arg| *arg = replace(*arg));
+            args
+        };
+        match *self {
+            Self::Const(bits) => Self::Const(bits),
+            Self::Input(number) => Self::Input(number),
+            Self::Prim(prim, ref args) => Self::Prim(prim, mapped(args)),
+            Self::Call(routine, ref args) => Self::Call(routine, mapped(args)),
+            Self::CallWhere(routine, ref args) => Self::CallWhere(routine, mapped(args)),
         }
-        inst
+    }
+}
+
+impl Clone for Inst {
+    // A `SmallVec`'s own clone goes an element at a time, which shows in a first call.
+    fn clone(&self) -> Self {
+        self.map_args(|arg| arg)
     }
 }
 

@@ -39,6 +39,9 @@ impl Prelude {
     /// Appends the bits of each result.
     #[inline]
     pub fn run(&self, params: &[Bits], results: &mut impl Extend<u64>) {
+        if self.results.is_empty() {
+            return;
+        }
         let mut values = SmallVec::<[u64; 32]>::new();
         for Def { lane, inst } in &self.defs {
             values.push(match *inst {

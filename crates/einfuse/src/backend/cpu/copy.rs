@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::nest::Traffic;
-use super::schedule::Schedule;
+use super::schedule::{Schedule, moving_cycles};
 use super::stage::{Dimension, Far, Method, Transfer};
 use super::threads::{self, Tasks};
 use super::walker::{locate, origin, pointer, publish};
@@ -13,6 +13,11 @@ use crate::{Context, DType, Result};
 
 /// The runs of a tile that goes straight from memory to memory, at its source and its target.
 const STREAMED_RUNS: [usize; 2] = [8192, 1024];
+
+/// A copy up to this size needs no tiles, if it has so few runs or they are so long.
+const BRIEF_BYTES: usize = 64 << 10;
+const FEW_RUNS: usize = 8;
+const LONG_RUN_BYTES: usize = 1024;
 
 pub(super) struct Copy {
     pub job: Job,
@@ -25,18 +30,47 @@ pub(super) struct Copy {
     pub transfer: Transfer,
 }
 
+/// The source and the target, if the job only moves bytes.
+fn plain_copy(job: &Job) -> Option<[OperandId; 2]> {
+    let &[Store::Element(value, to)] = &job.body.stores[..] else { return None };
+    let ValueKind::Load(from) = job.body.values[value].kind else { return None };
+    let [source, target] = [from, to].map(|operand| job.body.operands[operand]);
+    // Only a kernel writes each bool as 0 or 1.
+    (Operand { written: true, ..source } == target && target.dtype != DType::Bool)
+        .then_some([from, to])
+}
+
 impl Copy {
+    /// A small copy of whole runs, such as a piece of a join. A schedule would cost far more than
+    /// it does. Any other job comes back.
+    #[allow(clippy::result_large_err, reason = "a clone would cost more than the move")]
+    pub fn brief(job: Job) -> Result<Self, Job> {
+        let Some(operands @ [_, to]) = plain_copy(&job) else { return Err(job) };
+        let strides = |mode: Mode| operands.map(|operand| job.places[operand].strides[mode]);
+        let size = job.body.operands[to].dtype.size();
+        let (run, rest) = match &job.modes[ROOT][..] {
+            [first, rest @ ..] if strides(*first) == [size as isize; 2] => {
+                (size * job.extents[*first], rest)
+            }
+            all => (size, all),
+        };
+        let bytes = job.bytes(to);
+        if bytes > BRIEF_BYTES || (bytes > FEW_RUNS * run && run < LONG_RUN_BYTES) {
+            return Err(job);
+        }
+        let along = |&mode: &Mode| {
+            Dimension::new(&job, &job.extents, mode, strides(mode)[0], strides(mode)[1])
+        };
+        let transfer = Transfer::whole(run, rest.iter().filter_map(along).collect(), None);
+        let (cycles, blocks) = (moving_cycles(2 * bytes), job.extents.clone());
+        Ok(Self { job, cycles, operands, blocks, cut: Vec::new(), transfer })
+    }
+
     /// `None` where a kernel does better, or is needed.
     pub fn new(
         Schedule { job, vectorized, blocks, routes, cycles, .. }: &Schedule,
     ) -> Option<Self> {
-        let &[Store::Element(value, to)] = &job.body.stores[..] else { return None };
-        let ValueKind::Load(from) = job.body.values[value].kind else { return None };
-        let [source, target] = [from, to].map(|operand| job.body.operands[operand]);
-        // Only a kernel writes each bool as 0 or 1.
-        if (Operand { written: true, ..source }) != target || target.dtype == DType::Bool {
-            return None;
-        }
+        let [from, to] = plain_copy(job)?;
         let streams = routes[to].traffic.is_streamed();
         let blocks = if streams { streamed_blocks(job, [from, to]) } else { blocks.clone() };
         let far = match routes[from].traffic {
@@ -47,7 +81,7 @@ impl Copy {
         let [strides, targets] = [from, to].map(|operand| &job.places[operand].strides);
         let along = |&mode: &Mode| Dimension::new(job, &blocks, mode, strides[mode], targets[mode]);
         let dimensions = job.modes[ROOT].iter().filter_map(along).collect();
-        let transfer = Transfer::new(target.dtype.size(), dimensions, far);
+        let transfer = Transfer::new(job.body.operands[to].dtype.size(), dimensions, far);
         let spares_staging = vectorized.staged(from).or(vectorized.staged(to)).is_some();
         let wins = match transfer.method {
             Method::Stream => spares_staging,

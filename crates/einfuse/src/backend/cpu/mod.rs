@@ -131,7 +131,13 @@ impl Passes {
         let mut passes = Vec::new();
         for task in jobs {
             let mut job = match task {
-                Task::Loops(job) => job,
+                Task::Loops(job) => match Copy::brief(job) {
+                    Ok(copy) => {
+                        passes.push(Step::Copy(copy));
+                        continue;
+                    }
+                    Err(job) => job,
+                },
                 Task::Scan(scan) => {
                     passes.extend(sweep::scans(scan, &mut all)?.map(Box::new).map(Step::Sweep));
                     continue;

@@ -53,9 +53,10 @@ impl Pass {
         context: Option<&Context>,
     ) -> Result<()> {
         let mut words = Words::from_slice(&self.words);
-        for (operand, place) in self.schedule.job.places.iter().enumerate() {
-            words[operand] = origin(place, buffers);
-            if !std::ptr::eq(buffers, next) {
+        let places = &self.schedule.job.places;
+        words.iter_mut().zip(places).for_each(|(word, place)| *word = origin(place, buffers));
+        if !std::ptr::eq(buffers, next) {
+            for (operand, place) in places.iter().enumerate() {
                 words[self.layout.prefetch_distance(operand)] =
                     origin(place, next).wrapping_sub(words[operand]);
             }

@@ -125,14 +125,23 @@ impl Assembler {
 
     /// A constant vector whose bytes are `byte(0)`, `byte(1)` and so on.
     pub fn constant(&mut self, byte: impl Fn(usize) -> u8) -> Arg {
+        self.intern(std::array::from_fn(byte))
+    }
+
+    fn intern(&mut self, bytes: [u8; CONSTANT_BYTES]) -> Arg {
         let next = self.constants.len();
-        let number = *self.constants.entry(std::array::from_fn(byte)).or_insert(next);
+        let number = *self.constants.entry(bytes).or_insert(next);
         mem(Register::RIP, ORIGIN as isize - ((number + 1) * CONSTANT_BYTES) as isize)
     }
 
     /// A constant vector of `size`-byte integers.
     pub fn constant_lanes(&mut self, size: usize, lane: impl Fn(usize) -> u64) -> Arg {
-        self.constant(|byte| lane(byte / size).to_le_bytes()[byte % size])
+        // Each lane overwrites the high bytes of the one before.
+        let mut bytes = [0; CONSTANT_BYTES + 8];
+        for at in 0..CONSTANT_BYTES / size {
+            bytes[at * size..][..8].copy_from_slice(&lane(at).to_le_bytes());
+        }
+        self.intern(*bytes.first_chunk().expect("a vector and a spare word"))
     }
 
     /// The constants and then the code, and where the code starts.

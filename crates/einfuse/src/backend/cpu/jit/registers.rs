@@ -75,7 +75,8 @@ impl Registers {
     }
 
     fn next_read(&self, id: ValId) -> Option<usize> {
-        let reads = &self.lifetimes[id].reads;
+        let reads = &self.lifetimes[id].reads[..];
+        reads.last().filter(|&&last| last > self.now)?;
         reads.get(reads.partition_point(|&tick| tick <= self.now)).copied()
     }
 
@@ -192,8 +193,10 @@ impl Emitter<'_> {
         let available = (0..registers.holders.len())
             .filter(|&n| registers.holders[n] != Holder::Pinned && registers.busy >> n & 1 == 0);
         // Low registers have shorter encodings.
-        let number =
-            available.rev().max_by_key(distance).expect("working registers are never pinned");
+        let free = available.clone().find(|&number| registers.holders[number] == Holder::Free);
+        let number = free
+            .or_else(|| available.rev().max_by_key(distance))
+            .expect("working registers are never pinned");
         self.spill(number);
         self.registers.holders[number] = holder;
         self.registers.busy |= 1 << number;

@@ -136,11 +136,7 @@ impl Transfer {
         let run = first.filter(|&at| all[at].from == unit as isize && all[at].to == all[at].from);
         if unit * run.map_or(1, |at| all[at].block) >= LONG_RUN_BYTES {
             let rows = run.map(|at| all.remove(at).mode).into_iter().collect();
-            return Self {
-                method: Method::Whole,
-                rows,
-                ..Self::planes(unit, all, Vec::new(), Vec::new(), far)
-            };
+            return Self { rows, ..Self::whole(unit, all, far) };
         }
         let arranged = |mut all: Vec<Dimension>, stop| {
             let mut rows = take_run(&mut all, first, stop, |d| d.to);
@@ -167,6 +163,11 @@ impl Transfer {
             _ if is_tiny && longest.plane_units() > 2 * transfer.plane_units() => longest,
             _ => transfer,
         }
+    }
+
+    /// Moves a run of `unit` bytes for each index of `planes`.
+    pub fn whole(unit: usize, planes: Vec<Dimension>, far: Option<Far>) -> Self {
+        Self { method: Method::Whole, ..Self::planes(unit, planes, Vec::new(), Vec::new(), far) }
     }
 
     fn planes(
