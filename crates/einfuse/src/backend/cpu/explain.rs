@@ -47,7 +47,8 @@ impl Method {
             Self::Stream => ", transposed and streamed past the cache",
             Self::Deinterleave => ", deinterleaved a tile at a time",
             Self::Interleave => ", interleaved a tile at a time",
-            Self::Whole | Self::Swizzle(_) | Self::Gather => ", gathered a tile at a time",
+            Self::Whole => "",
+            Self::Swizzle(_) | Self::Gather | Self::Listed => ", gathered a tile at a time",
         }
     }
 }

@@ -7,6 +7,8 @@ use crate::plan::{Job, LoopId, Mode, OperandId, ROOT};
 /// The cycles to stage a vector's bytes by shuffles, in cache. From memory it takes longer, since
 /// the kernel then asks for nothing while it runs.
 const STAGED: [f64; 2] = [4.0, 7.0];
+/// The cycles to stage an element by itself.
+const GATHERED: f64 = 1.2;
 const L1_BYTES: f64 = 32_768.0;
 /// Bounds a thread's scratch memory.
 pub(super) const MOST_STAGED_BYTES: usize = 3 << 20;
@@ -30,6 +32,18 @@ fn even_stride(job: &Job, operand: OperandId, group: &[Mode]) -> Option<isize> {
         strides[pair[0]].checked_mul(job.extents[pair[0]] as isize) == Some(strides[pair[1]])
     };
     group.windows(2).all(continues).then_some(strides[group[0]])
+}
+
+/// The mode along which the elements of `operand` touch, and how many do so outside `group`.
+fn dense_run(job: &Job, operand: OperandId, group: &[Mode]) -> (Option<Mode>, usize) {
+    let (strides, size) = (&job.places[operand].strides, job.body.operands[operand].dtype.size());
+    let after = |run: usize| strides.iter().position(|stride| stride.unsigned_abs() == run * size);
+    let mut run = 1;
+    while let Some(mode) = after(run).filter(|mode| !group.contains(mode) && job.extents[*mode] > 1)
+    {
+        run *= job.extents[mode];
+    }
+    (after(1), run)
 }
 
 impl Model<'_> {
@@ -132,11 +146,15 @@ impl Model<'_> {
         let uses: f64 = job.extents.iter().map(|&extent| extent as f64).product();
         let spills = job.divisible_loop().is_some() && slab > L1_BYTES && uses > 2.0 * elements;
         let rereading = if spills { uses / self.lanes as f64 } else { 0.0 };
-        let in_blocks =
-            place.strides.iter().any(|stride| stride.unsigned_abs() == about.dtype.size());
         let vector = STAGED[usize::from(job.bytes(operand) > 4 * UNCACHED_BYTES)];
-        let each =
-            if in_blocks { 0.05 + vector * size / self.vector_bytes.min(64) as f64 } else { 1.2 };
+        let in_vectors = 0.05 + vector * size / self.vector_bytes.min(64) as f64;
+        let each = match dense_run(job, operand, group) {
+            (Some(first), _) if first == group[0] => {
+                in_vectors.max(GATHERED / self.count(&[first]))
+            }
+            (Some(_), run) if run <= 4 || run * about.dtype.size() >= 16 => in_vectors,
+            _ => GATHERED,
+        };
         let copying = 80.0 + elements * each * if about.written { 1.5 } else { 1.0 };
         (rereading + copying, size * self.count(&whole) * least_rows as f64)
     }

@@ -80,9 +80,9 @@ impl<'a> Tiling<'a> {
             };
             tiling.free.push(mode);
         }
-        tiling.deepen();
         tiling.share_loads();
         tiling.lengthen_runs(USABLE);
+        tiling.deepen();
         tiling.lengthen_runs(LONG);
         tiling.fill();
         tiling.even_out();

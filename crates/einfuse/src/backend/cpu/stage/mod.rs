@@ -3,7 +3,7 @@
 //! Any copy is a stack of planes. A *row* of a plane is evenly spaced at the source and a *column*
 //! at the destination, and a table says where each starts, so that many tiny modes act as one.
 
-mod copy;
+mod plane;
 mod swizzle;
 
 use fearless_simd::Level;
@@ -20,6 +20,9 @@ const STREAMED_COLUMN_BYTES: usize = 1024;
 
 /// Starting a plane costs as much as moving this many units one by one.
 const TINY_PLANE: usize = 48;
+
+/// Keeps the tables of a listed plane in the L1 cache.
+const LISTED_ROWS: usize = 256;
 
 /// One mode of a tile.
 #[derive(Clone, Copy, Debug)]
@@ -56,6 +59,8 @@ pub(super) enum Method {
     Swizzle(Swizzle),
     /// An element at a time.
     Gather,
+    /// As `Gather`, for modes too short to make a plane: a table says where each row goes too.
+    Listed,
 }
 
 /// The side of a copy that is not in cache, and so is prefetched.
@@ -80,6 +85,8 @@ pub(super) struct Transfer {
     column_starts: Vec<isize>,
     /// The spacing of the rows at the source, if it is even.
     row_step: Option<isize>,
+    /// For [`Method::Listed`], where each row lies in a column.
+    row_targets: Vec<isize>,
     /// The spacing within a row, and within a column.
     from_step: isize,
     to_step: isize,
@@ -156,18 +163,34 @@ impl Transfer {
         if transfer.method != Method::Gather && !is_tiny {
             return transfer;
         }
-        let longest = arranged(all, None);
+        let longest = arranged(all.clone(), None);
         let contiguous = longest.to_step == unit as isize;
-        match contiguous.then(|| Swizzle::find(&longest.row_starts, unit, copy::vector_bytes())) {
+        match contiguous.then(|| Swizzle::find(&longest.row_starts, unit, plane::vector_bytes())) {
             Some(Some(swizzle)) => Self { method: Method::Swizzle(swizzle), ..longest },
-            _ if is_tiny && longest.plane_units() > 2 * transfer.plane_units() => longest,
-            _ => transfer,
+            _ if !is_tiny || transfer.planes.is_empty() => transfer,
+            _ if longest.plane_units() >= 2 * TINY_PLANE => longest,
+            _ => Self::listed(unit, all, far),
         }
     }
 
     /// Moves a run of `unit` bytes for each index of `planes`.
     pub fn whole(unit: usize, planes: Vec<Dimension>, far: Option<Far>) -> Self {
         Self { method: Method::Whole, ..Self::planes(unit, planes, Vec::new(), Vec::new(), far) }
+    }
+
+    fn listed(unit: usize, mut all: Vec<Dimension>, far: Option<Far>) -> Self {
+        all.sort_by_key(|d| d.from.unsigned_abs().wrapping_sub(1).min(d.to.unsigned_abs()));
+        let mut count = 1;
+        let fits = |d: &mut Dimension| {
+            let fits = !d.cut && count * d.block <= LISTED_ROWS;
+            count *= if fits { d.block } else { 1 };
+            fits
+        };
+        let mut rows: Vec<_> = all.extract_if(.., fits).collect();
+        rows.sort_by_key(|d| d.to.unsigned_abs());
+        let row_targets = starts(&rows, |d| d.to);
+        let columns = all.drain(..all.len().min(1)).collect();
+        Self { method: Method::Listed, row_targets, ..Self::planes(unit, all, rows, columns, far) }
     }
 
     fn planes(
@@ -187,6 +210,7 @@ impl Transfer {
             columns: columns.iter().map(|d| d.mode).collect(),
             row_step: spacing(&row_starts),
             row_starts,
+            row_targets: Vec::new(),
             column_starts: starts(&columns, |d| d.to),
             from_step: columns.first().map_or(0, |d| d.from),
             to_step: rows.first().map_or(0, |d| d.to),
@@ -210,11 +234,11 @@ impl Transfer {
         } else if rows <= 4 && spacing(&self.column_starts) == Some(rows as isize * unit) {
             Method::Interleave
         } else if self.far == Some(Far::Both)
-            && copy::can_stream(self.unit, rows, &self.column_starts)
+            && plane::can_stream(self.unit, rows, &self.column_starts)
         {
             Method::Stream
         } else {
-            copy::widest_block(self.unit, rows.min(columns))
+            plane::widest_block(self.unit, rows.min(columns))
                 .map_or(Method::Gather, Method::Transpose)
         }
     }
@@ -256,7 +280,7 @@ impl Transfer {
                 Some(Far::Destination) => to.cast_const(),
                 _ => from,
             };
-            let plane = copy::Plane {
+            let plane = plane::Plane {
                 from: plane.0,
                 to: plane.1,
                 far: self.far,
@@ -264,6 +288,7 @@ impl Transfer {
                 rows,
                 columns,
                 row_step: self.row_step,
+                row_targets: &self.row_targets,
                 from_step: self.from_step,
                 to_step: self.to_step,
             };
