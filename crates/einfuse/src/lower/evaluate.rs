@@ -1,7 +1,6 @@
 //! The meaning of each primitive, as loops that the compiler vectorises. The interpreter runs them
 //! over blocks, and constant folding over one lane.
 
-use std::mem::MaybeUninit;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use fearless_simd::{Level, dispatch};
@@ -10,6 +9,9 @@ use half::slice::HalfFloatSliceExt;
 
 use super::{Inst, Lane, Prim};
 
+/// A loop takes this many bytes of its widest lanes at a time, and never fewer.
+pub(crate) const CHUNK_BYTES: usize = 256;
+
 /// The bits of `inst` for the given lanes and bits of its arguments.
 pub(crate) fn evaluate(lane: Lane, inst: &Inst, args: &[(Lane, u64)]) -> u64 {
     const { assert!(cfg!(target_endian = "little"), "a lane is read as the low bytes of a u64") };
@@ -17,20 +19,18 @@ pub(crate) fn evaluate(lane: Lane, inst: &Inst, args: &[(Lane, u64)]) -> u64 {
     let pointers = |first: usize| std::array::from_fn(|position| pointer(first + position));
     let mut result = 0u64;
     let out = (&raw mut result).cast();
-    // SAFETY: each pointer is to a `u64`, which holds one lane of any type.
+    // SAFETY: each pointer is to a chunk, or to a `u64`, which holds one lane of any type.
     unsafe {
         match *inst {
             Inst::Const(bits) => return bits,
             Inst::Input(_) => unreachable!("an input has no formula"),
             Inst::Prim(prim, _) => {
-                lane_loop(prim, args[0].0, lane)(
-                    Level::new(),
-                    out,
-                    pointer(0),
-                    pointer(1),
-                    pointer(2),
-                    1,
-                );
+                let mut chunks = [[0u64; CHUNK_BYTES / 8]; 4];
+                chunks.iter_mut().zip(args).for_each(|(chunk, arg)| chunk[0] = arg.1);
+                let [a, b, c, out] = chunks.each_mut().map(|chunk| chunk.as_mut_ptr().cast::<u8>());
+                let lanes = [a, b, c].map(|start| Lanes { start, moves: 0 });
+                lane_loop(prim, args[0].0, lane)(Level::new(), out, &lanes, 1);
+                return chunks[3][0] & lane.ones();
             }
             Inst::CallWhere(..) if args[0].1 == 0 => return args[1].1,
             Inst::CallWhere(routine, _) => routine.run(lane, out, &pointers(2), 1),
@@ -70,23 +70,31 @@ macro_rules! typed {
     };
 }
 
+/// An argument of a loop.
+#[derive(Clone, Copy)]
+pub(crate) struct Lanes {
+    pub start: *const u8,
+    /// All ones, or 0 if one chunk stands for all.
+    pub moves: usize,
+}
+
 /// Takes the result, three arguments and a count of lanes.
 ///
-/// Each pointer must be to so many aligned lanes, an unused argument must repeat a used one, and the
-/// result must overlap none of them.
-pub(crate) type LaneLoop = unsafe fn(Level, *mut u8, *const u8, *const u8, *const u8, usize);
+/// Each must have so many aligned lanes and a whole chunk, an unused argument must repeat a used
+/// one, and the result must overlap none of them.
+pub(crate) type LaneLoop = unsafe fn(Level, *mut u8, &[Lanes; 3], usize);
 
 /// The loop that gives lanes of type `to`. `from` is the lane of the first argument.
 #[allow(clippy::unnecessary_cast, reason = "one body serves every pair of lanes")]
 pub(crate) fn lane_loop(prim: Prim, from: Lane, to: Lane) -> LaneLoop {
     macro_rules! each {
         ($lanes:tt, $T:ident, |$a:pat_param, $b:pat_param, $c:pat_param| $body:expr) => {
-            typed!(from, $T in $lanes, |level, out, a, b, c, count| {
+            typed!(from, $T in $lanes, |level, out, args, count| {
                 // SAFETY: as `LaneLoop` says.
                 dispatch!(level, _ => unsafe {
-                    let read = |arg: *const u8| from_raw_parts(arg.cast::<$T>(), count);
-                    let out = from_raw_parts_mut(out.cast(), count);
-                    map(out, read(a), read(b), read(c), #[inline(always)] |$a, $b, $c| $body)
+                    by_chunks::<$T, _>(out, args, count, #[inline(always)] |out, first, second, third| {
+                        map(out, first, second, third, #[inline(always)] |$a, $b, $c| $body)
+                    })
                 })
             })
         };
@@ -142,29 +150,76 @@ pub(crate) fn lane_loop(prim: Prim, from: Lane, to: Lane) -> LaneLoop {
         Prim::Convert => typed!(to, U in bits, each!(integers, T, |a, _, _| a as U)),
         Prim::Bitcast => each!(bits, T, |a, _, _| a),
         // SAFETY: as `LaneLoop` says.
-        Prim::FromHalf => |_, out, a, _, _, count| unsafe {
-            let halves = from_raw_parts(a.cast::<f16>(), count);
-            halves.convert_to_f32_slice(from_raw_parts_mut(out.cast(), count));
+        Prim::FromHalf => |_, out, args, count| unsafe {
+            by_chunks(out, args, count, |out, a: &[f16], _, _| a.convert_to_f32_slice(out));
         },
         // SAFETY: as `LaneLoop` says.
-        Prim::ToHalf => |_, out, a, _, _, count| unsafe {
-            let halves = from_raw_parts_mut(out.cast::<f16>(), count);
-            halves.convert_from_f32_slice(from_raw_parts(a.cast(), count));
+        Prim::ToHalf => |_, out, args, count| unsafe {
+            by_chunks(out, args, count, |out: &mut [f16], a, _, _| out.convert_from_f32_slice(a));
         },
+    }
+}
+
+/// A chain of [`Prim::MulAdd`] by Horner's rule, in one loop. `terms` are bits, highest power first.
+///
+/// # Safety
+/// As [`LaneLoop`] says.
+pub(crate) unsafe fn polynomial(
+    level: Level,
+    lane: Lane,
+    out: *mut u8,
+    x: Lanes,
+    terms: &[u64],
+    count: usize,
+) {
+    // SAFETY: the caller's promise.
+    typed!(lane, T in floats, dispatch!(level, _ => unsafe {
+        by_chunks::<T, T>(out, &[x; 3], count, #[inline(always)] |out, x, _, _| {
+            let mut sums = [T::from_bits(terms[0] as _); CHUNK_BYTES / size_of::<T>()];
+            for &term in &terms[1..] {
+                for lane in 0..sums.len() {
+                    sums[lane] = sums[lane].mul_add(x[lane], T::from_bits(term as _));
+                }
+            }
+            out.copy_from_slice(&sums);
+        })
+    }))
+}
+
+/// The last chunk overlaps its neighbour, so that the compiler needs no loop for a remainder.
+///
+/// # Safety
+/// As [`LaneLoop`] says.
+#[inline(always)]
+unsafe fn by_chunks<T, U>(
+    out: *mut u8,
+    &[a, b, c]: &[Lanes; 3],
+    count: usize,
+    run: impl Fn(&mut [U], &[T], &[T], &[T]),
+) {
+    let lanes = const {
+        CHUNK_BYTES / if size_of::<T>() > size_of::<U>() { size_of::<T>() } else { size_of::<U>() }
+    };
+    let (mut at, last) = (0, count.saturating_sub(lanes));
+    loop {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let read =
+                |arg: Lanes| from_raw_parts(arg.start.cast::<T>().add(at & arg.moves), lanes);
+            run(from_raw_parts_mut(out.cast::<U>().add(at), lanes), read(a), read(b), read(c));
+        }
+        if at == last {
+            return;
+        }
+        at = last.min(at + lanes);
     }
 }
 
 /// Slices as arguments tell the compiler that the result overlaps nothing.
 #[inline(always)]
-fn map<T: Copy, U>(
-    out: &mut [MaybeUninit<U>],
-    a: &[T],
-    b: &[T],
-    c: &[T],
-    f: impl Fn(T, T, T) -> U,
-) {
+fn map<T: Copy, U>(out: &mut [U], a: &[T], b: &[T], c: &[T], f: impl Fn(T, T, T) -> U) {
     for lane in 0..out.len() {
-        out[lane].write(f(a[lane], b[lane], c[lane]));
+        out[lane] = f(a[lane], b[lane], c[lane]);
     }
 }
 

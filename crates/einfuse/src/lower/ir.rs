@@ -22,6 +22,7 @@ pub(crate) enum Lane {
 }
 
 impl Lane {
+    #[inline]
     pub const fn size(self) -> usize {
         match self {
             Self::I8 | Self::U8 => 1,

@@ -16,7 +16,7 @@ pub(crate) use builder::{Builder, Rewrite};
 pub(crate) use element::Element;
 #[cfg(test)]
 pub(crate) use element::tests::samples;
-pub(crate) use evaluate::{LaneLoop, evaluate, lane_loop};
+pub(crate) use evaluate::{CHUNK_BYTES, LaneLoop, Lanes, evaluate, lane_loop, polynomial};
 pub(crate) use ir::{Def, Inst, Lane, Prim, ValId};
 pub(crate) use prelude::Prelude;
 pub(crate) use program::{Leaf, Part, Program};

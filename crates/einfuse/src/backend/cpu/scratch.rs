@@ -43,7 +43,14 @@ pub(super) fn with(
 ) -> Result<()> {
     let scratch = match KEPT.with(|kept| kept[area].take()).filter(|kept| kept.1 >= bytes) {
         Some(kept) => kept,
-        None => (Buffer::new(bytes)?, bytes),
+        None => {
+            let buffer = Buffer::new(bytes)?;
+            // The interpreter reads whole chunks, and only a mapping comes initialised.
+            let fresh = if bytes < Buffer::CACHED_FROM { bytes } else { 0 };
+            // SAFETY: the buffer has so many bytes.
+            unsafe { buffer.as_ptr().write_bytes(0, fresh) };
+            (buffer, bytes)
+        }
     };
     let outcome = work(scratch.0.as_ptr());
     KEPT.with(|kept| kept[area].set(Some(scratch)));

@@ -3,29 +3,30 @@
 use std::ptr::with_exposed_provenance_mut;
 
 use fearless_simd::dispatch;
+use smallvec::SmallVec;
 
-use super::Interpreter;
+use super::{Decoded, Formula, Interpreter, Op};
 use crate::backend::cpu::call::{Call, MOST_ARGS};
-use crate::backend::cpu::nest::{Access, AxisId, Shuffle, Source, Stmt, Width};
+use crate::backend::cpu::nest::{Access, AxisId, Pace, Shuffle, Source, Width};
 use crate::backend::cpu::poll::Poll;
-use crate::lower::{Inst, ValId};
+use crate::lower::{CHUNK_BYTES, Inst, Lanes, ValId, polynomial};
 
 impl Interpreter {
     /// # Safety
     /// As [`Kernel::run`](crate::backend::cpu::kernel::Kernel::run).
     pub unsafe fn run(&self, words: &mut [u64], scratch: *mut u8) {
-        let places = self
-            .values
-            .iter()
-            .map(|value| scratch.wrapping_add(value.offset).cast_const())
-            .collect();
-        let mut run = Run { code: self, words, scratch, places, stopped: false };
+        let place = |value: &Decoded| Lanes {
+            start: scratch.wrapping_add(value.offset),
+            moves: if value.is_uniform { 0 } else { usize::MAX },
+        };
+        let mut places: SmallVec<[_; 128]> = self.values.iter().map(place).collect();
+        let mut run = Run { code: self, words, scratch, places: &mut places, stopped: false };
         // SAFETY: the caller's promise.
         unsafe {
             for &(id, bits) in &self.constants {
                 run.fill(id, self.values[id].lanes, |_| bits);
             }
-            run.block(&self.nest.body, self.nest.lanes);
+            run.block(&self.body, self.nest.lanes);
         }
     }
 }
@@ -35,7 +36,7 @@ struct Run<'a> {
     words: &'a mut [u64],
     scratch: *mut u8,
     /// Where each value is now: in the scratch memory, or still in its operand.
-    places: smallvec::SmallVec<[*const u8; 64]>,
+    places: &'a mut [Lanes],
     stopped: bool,
 }
 
@@ -73,7 +74,7 @@ impl Run<'_> {
 
     fn own(&mut self, id: ValId) -> *mut u8 {
         let own = self.scratch.wrapping_add(self.code.values[id].offset);
-        self.places[id] = own;
+        self.places[id].start = own;
         own
     }
 
@@ -92,6 +93,7 @@ impl Run<'_> {
     }
 
     /// The address of an access, and how many lanes it covers in a step of `count`.
+    #[inline]
     fn locate(&self, access: &Access, count: usize) -> (*mut u8, usize) {
         let steps = access.steps.iter().map(|&(axis, steps)| {
             self.words[self.code.words.stride(axis, access.operand)].wrapping_mul(steps as u64)
@@ -101,55 +103,97 @@ impl Run<'_> {
         (with_exposed_provenance_mut(address.wrapping_add_signed(access.bytes)), lanes)
     }
 
-    unsafe fn block(&mut self, block: &[Stmt], count: usize) {
-        for stmt in block {
-            match *stmt {
-                Stmt::Let(id) => {
-                    let value = &self.code.values[id];
-                    let count = count.min(value.lanes);
-                    match (value.primitive, value.original) {
-                        (Some((run, [a, b, c])), _) => {
-                            let (out, places) = (self.scratch.add(value.offset), &self.places[..]);
-                            run(self.code.level, out, places[a], places[b], places[c], count);
+    unsafe fn block(&mut self, block: &[Op], count: usize) {
+        for op in block {
+            match *op {
+                Op::Compute { id, offset, lanes, ref formula, ref target } => {
+                    let (count, level) = (count.min(lanes), self.code.level);
+                    let args = match *formula {
+                        Formula::Primitive(_, [a, b, c]) => {
+                            [self.places[a], self.places[b], self.places[c]]
                         }
-                        (_, Some(original)) => self.places[id] = self.places[original],
-                        _ => self.define(id, count),
+                        Formula::Polynomial(x, _) => [self.places[x]; 3],
+                    };
+                    let mut out = self.scratch.add(offset);
+                    if let Some(access) = target {
+                        out = self.target(access, id, &args, count).unwrap_or(out);
+                        self.places[id].start = out;
+                    }
+                    match formula {
+                        Formula::Primitive(run, _) => run(level, out, &args, count),
+                        Formula::Polynomial(_, terms) => polynomial(
+                            level,
+                            self.code.nest.defs[id].lane,
+                            out,
+                            args[0],
+                            terms,
+                            count,
+                        ),
                     }
                 }
-                Stmt::Store(ref access, id) => {
+                Op::Share(id, from, skipped) => {
+                    self.places[id].start = self.places[from].start.add(skipped)
+                }
+                Op::Define(id) => self.define(id, count.min(self.code.values[id].lanes)),
+                Op::Store(ref access, id) => {
                     let (address, lanes) = self.locate(access, count);
-                    let (from, size) = (self.places[id], self.size(id));
+                    let (from, size) = (self.places[id].start, self.size(id));
                     match access.width {
                         Width::Strided(stride) => {
                             sized!(size, T, scatter::<T>(from, address, stride, lanes))
                         }
+                        _ if from == address => {}
                         _ => address.copy_from(from, lanes * size),
                     }
                 }
-                Stmt::Set(variable, id) => {
-                    self.variable(variable).copy_from(self.places[id], count * self.size(id))
+                Op::Set(variable, id) => {
+                    self.variable(variable).copy_from(self.places[id].start, count * self.size(id))
                 }
-                Stmt::Walk(axis, ref phases) => {
-                    let extent = self.words[self.code.words.extent(axis)] as usize;
-                    let vector = self.code.vector_axes[axis];
-                    if self.code.polls && !self.stopped {
-                        let poll = self.words[self.code.words.poll()] as usize;
-                        self.stopped = !(*with_exposed_provenance_mut::<Poll>(poll)).spend(extent);
-                    }
-                    let mut remaining = extent;
-                    while remaining > 0 && !self.stopped {
-                        let step = if vector { remaining.min(self.code.nest.lanes) } else { 1 };
-                        self.block(&phases[0].body, if vector { step } else { count });
-                        self.advance(axis, step as u64);
-                        remaining -= step;
-                    }
+                Op::Walk(axis, ref phases) => {
+                    self.walk(axis, phases, count);
                     if self.stopped {
                         return;
                     }
-                    self.advance(axis, (extent as u64).wrapping_neg());
                 }
             }
         }
+    }
+
+    unsafe fn walk(&mut self, axis: AxisId, phases: &[(Pace, Vec<Op>)], count: usize) {
+        let extent = self.words[self.code.words.extent(axis)] as usize;
+        if self.code.polls {
+            let poll = self.words[self.code.words.poll()] as usize;
+            self.stopped = !(*with_exposed_provenance_mut::<Poll>(poll)).spend(extent);
+        }
+        let (mut remaining, lanes) = (extent, self.code.nest.lanes);
+        for (pace, body) in phases {
+            let (least, most) =
+                if let Pace::Whole(step) = *pace { (step, step) } else { (1, lanes) };
+            while remaining >= least && !self.stopped {
+                let step = remaining.min(most);
+                self.block(body, if self.code.vector_axes[axis] { step.min(lanes) } else { count });
+                self.advance(axis, step as u64);
+                remaining -= step;
+            }
+        }
+        self.advance(axis, ((extent - remaining) as u64).wrapping_neg());
+    }
+
+    /// Where a store would put `id`, if a loop over `args` can write it there itself.
+    fn target(
+        &self,
+        access: &Access,
+        id: ValId,
+        args: &[Lanes; 3],
+        count: usize,
+    ) -> Option<*mut u8> {
+        let (address, _) = self.locate(access, count);
+        let is_apart = args.iter().all(|arg| arg.start != address);
+        (is_apart && self.has_chunks(address, id, count)).then_some(address)
+    }
+
+    fn has_chunks(&self, address: *mut u8, id: ValId, count: usize) -> bool {
+        address.addr() & (self.size(id) - 1) == 0 && count * self.size(id) >= CHUNK_BYTES
     }
 
     fn advance(&mut self, axis: AxisId, steps: u64) {
@@ -162,7 +206,7 @@ impl Run<'_> {
     unsafe fn define(&mut self, id: ValId, count: usize) {
         let (code, out, size) = (self.code, self.own(id), self.size(id));
         let def = &code.nest.defs[id];
-        let arg = |at: usize| self.places[def.inst.args()[at.min(def.inst.args().len() - 1)]];
+        let arg = |at: usize| self.places[def.inst.args()[at.min(def.inst.args().len() - 1)]].start;
         match def.inst {
             Inst::Call(routine, _) | Inst::CallWhere(routine, _) => {
                 let masked = matches!(def.inst, Inst::CallWhere(..));
@@ -175,23 +219,24 @@ impl Run<'_> {
                     let bits = self.words[word];
                     self.fill(id, count, |_| bits);
                 }
-                Source::Active => self.fill(id, count, |_| u64::MAX),
+
                 Source::Iota => self.fill(id, count, |lane| lane as u64),
-                Source::Variable(variable) => self.places[id] = self.variable(variable),
+                Source::Variable(variable) => self.places[id].start = self.variable(variable),
                 Source::Shuffle(Shuffle::First, ref args) => {
-                    self.broadcast(id, self.places[args[0]], count)
+                    self.broadcast(id, self.places[args[0]].start, count)
                 }
-                Source::Shuffle(Shuffle::Down(by), ref args) => {
-                    out.copy_from_nonoverlapping(self.places[args[0]].add(by * size), count * size)
+                Source::Active | Source::Shuffle(..) => {
+                    unreachable!("decoded, or only for registers")
                 }
-                Source::Shuffle(Shuffle::Pick(_), _) => unreachable!("only registers need it"),
                 Source::Load(ref access) => match (self.locate(access, count).0, &access.width) {
                     (address, Width::Scalar) => self.broadcast(id, address, count),
                     (address, &Width::Strided(stride)) => {
                         dispatch!(code.level, _ => sized!(size, T, gather::<T>(address, stride, out, count)))
                     }
-                    (address, _) if address.addr() % size == 0 && !code.values[id].copied => {
-                        self.places[id] = address
+                    (address, _)
+                        if self.has_chunks(address, id, count) && !code.values[id].copied =>
+                    {
+                        self.places[id].start = address
                     }
                     (address, _) => out.copy_from_nonoverlapping(address, count * size),
                 },

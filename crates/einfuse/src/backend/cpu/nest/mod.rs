@@ -186,7 +186,6 @@ pub(super) enum Stmt {
 }
 
 pub(super) struct Phase {
-    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "only the JIT uses it"))]
     pub pace: Pace,
     pub body: Vec<Stmt>,
 }

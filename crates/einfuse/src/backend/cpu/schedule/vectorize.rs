@@ -7,8 +7,10 @@ use crate::graph::Fold;
 use crate::plan::{Folded, Job, LoopId, Mode, OperandId, ROOT, Reducer, ValueKind};
 use crate::{Engine, Kind};
 
-/// The instructions that a core finishes in a cycle.
-const ISSUED: f64 = 2.5;
+/// The cycles of an instruction: compiled, and interpreted.
+const INSTRUCTION: [f64; 2] = [0.4, 5.0];
+/// The interpreter's cycles to start on an instruction.
+const DISPATCH: f64 = 15.0;
 /// The cycles to enter and leave a loop.
 const ENTRY: f64 = 6.0;
 /// A run of this many vectors hides [`ENTRY`], so no more modes join it.
@@ -135,18 +137,21 @@ impl Model<'_> {
         modes.iter().map(|&mode| self.job.extents[mode] as f64).product()
     }
 
-    /// The cycles of one iteration, with no vector axis inside it.
+    /// The instructions of one iteration, with no vector axis inside it.
     fn iteration(&self, id: LoopId) -> f64 {
         let inner = self
             .children(id)
             .map(|child| self.count(&self.job.modes[child]) * self.iteration(child));
-        self.costs[id] / ISSUED + inner.sum::<f64>()
+        self.costs[id] + inner.sum::<f64>()
     }
 
     /// The least cycles for a loop that is entered `entries` times, and the vector runs for that.
     fn best(&self, id: LoopId, entries: f64) -> (f64, Vec<(LoopId, Vec<Mode>, Reach)>) {
         let trips = entries * self.count(&self.job.modes[id]);
-        let mut best = (trips * (self.costs[id] / ISSUED + 1.0), Vec::new());
+        let interprets = self.vector_bytes > 64;
+        let (each, dispatch) =
+            (INSTRUCTION[usize::from(interprets)], if interprets { DISPATCH } else { 0.0 });
+        let mut best = (trips * (self.costs[id] * (each + dispatch) + 1.0), Vec::new());
         for (cycles, groups) in self.children(id).map(|child| self.best(child, trips)) {
             best.0 += cycles;
             best.1.extend(groups);
@@ -158,8 +163,8 @@ impl Model<'_> {
             let steps = (length / self.lanes as f64).floor()
                 + if length % self.lanes as f64 > 0.0 { 1.5 } else { 0.0 };
             let reach = self.reach(id, &group, trips / length * steps);
-            let cycles = trips / length * (steps * self.iteration(id) + ENTRY)
-                + entries * merge * f64::from(self.lanes.min(16).ilog2())
+            let cycles = trips / length * ((steps * each + dispatch) * self.iteration(id) + ENTRY)
+                + entries * merge * (1.0 + 3.0 * dispatch) * f64::from(self.lanes.min(16).ilog2())
                 + reach.cycles;
             if cycles < best.0 {
                 best = (cycles, vec![(id, group, reach)]);

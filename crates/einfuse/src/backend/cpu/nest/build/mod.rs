@@ -200,9 +200,11 @@ impl<'b> Unrolling<'b> {
             paces.extend(
                 aligned.filter(|_| vector && id == self.spec.body.store_loop).map(Pace::Align),
             );
-            paces.extend((unroll > 1).then_some(Pace::Whole(unroll * step)));
-            paces.extend(vector.then_some(Pace::Whole(step)));
         }
+        // The interpreter's steps cover only their own lanes, so a partial one is like any other.
+        let masks = matches!(self.target, Target::Registers { .. });
+        paces.extend((unroll > 1).then_some(Pace::Whole(unroll * step)));
+        paces.extend((vector && masks).then_some(Pace::Whole(step)));
         paces.push(if vector { Pace::Rest } else { Pace::Whole(1) });
         let around = self.vector;
         self.vector = around.or(vector.then_some(axis));
@@ -212,7 +214,7 @@ impl<'b> Unrolling<'b> {
                 Pace::Whole(count) => {
                     self.walk(id, inner, &repeat(copies, axis, count / step, step), false)
                 }
-                _ => self.walk(id, inner, copies, true),
+                _ => self.walk(id, inner, copies, masks),
             }
             Phase { pace, body: self.blocks.close() }
         };
@@ -239,8 +241,9 @@ impl<'b> Unrolling<'b> {
         let mut stores = BTreeMap::<OperandId, Vec<_>>::new();
         // Copies along the vector axis are interleaved, for the sake of latency. Others follow one
         // another, for the sake of registers.
+        let interleaved = self.vector.filter(|_| matches!(self.target, Target::Registers { .. }));
         let others: Vec<Copy> = (copies.iter())
-            .map(|copy| copy.iter().copied().filter(|step| Some(step.0) != self.vector).collect())
+            .map(|copy| copy.iter().copied().filter(|step| Some(step.0) != interleaved).collect())
             .collect();
         let mut order: Vec<usize> = (0..copies.len()).collect();
         order.sort_by_key(|&copy| &others[copy]);

@@ -9,10 +9,13 @@ impl Unrolling<'_> {
     /// How many iterations of a loop's innermost axis to run side by side: enough to hide latency,
     /// as far as registers and code size allow.
     pub(super) fn unroll(&self, id: LoopId, vector: bool, copies: usize) -> usize {
-        let Target::Registers { count: registers, .. } = self.target else { return 1 };
         let is_leaf = self.spec.body.loops[id].children.is_empty();
         let folds = self.folds_of(id);
         let size = UNROLLED_INSTRUCTIONS / (copies * self.instructions(id)).max(1);
+        let Target::Registers { count: registers, .. } = self.target else {
+            // A batch shares the cost of updating a state.
+            return if is_leaf && !folds.is_empty() { 1 << size.clamp(1, 8).ilog2() } else { 1 };
+        };
         let most = if vector {
             let (pressure, accumulators) = self.pressure(id);
             // Spilling a few values costs less than waiting on a long chain of them.
