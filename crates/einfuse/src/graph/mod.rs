@@ -83,6 +83,11 @@ impl Graph {
         })
     }
 
+    /// Frees the table that shares equal nodes, which a finished graph has no use for.
+    pub fn finished(self) -> Self {
+        Self { known: FxHashMap::default(), ..self }
+    }
+
     pub fn add_buffer(
         &mut self,
         name: &str,

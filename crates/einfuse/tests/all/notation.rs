@@ -164,6 +164,12 @@ fn the_deepest_text_fits_a_small_stack() {
             let text = format!("{}x{}", opening.repeat(levels), ")".repeat(levels));
             assert_eq!(floats(&run(&text))[2], 4.0, "{opening}");
         }
+        let folds: String = (0..64).map(|n| format!("{}[i{n}](", ["sum", "max"][n % 2])).collect();
+        let terms: Vec<_> = (0..64).map(|n| format!("x[i{n}]")).collect();
+        let program = Program::parse(&format!("{folds}{}{}", terms.join("+"), ")".repeat(64)));
+        assert!(
+            program.unwrap().explain(operands![&vector(&[1.0, 2.0])]).unwrap().contains("pass 2")
+        );
     };
     std::thread::Builder::new().stack_size(128 << 10).spawn(check).unwrap().join().unwrap();
 }

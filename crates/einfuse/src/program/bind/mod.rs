@@ -66,7 +66,7 @@ impl<'a> Binder<'a> {
         self.buffer_of = FxHashMap::default();
         let given: Vec<_> =
             slots.iter().filter_map(|&slot| self.slots[slot].layout().cloned()).collect();
-        let executable = Executable::new(graph, &given)?;
+        let executable = Executable::new(graph.finished(), &given)?;
         for (&slot, layout) in slots.iter().zip(executable.layouts()) {
             if let Slot::New(unknown) = &mut self.slots[slot] {
                 *unknown = Some(layout.clone());

@@ -9,6 +9,9 @@ use crate::MAX_RANK;
 /// The exact search takes three to the power of this many steps, which must not show in a first call.
 const EXACT_FACTORS: usize = 8;
 
+/// The smallest owner of a mode is tried with so many others, which keeps a greedy step short.
+const PARTNERS: usize = 8;
+
 /// Pairs of positions in a list that starts as `factors` and gains each pair's product.
 ///
 /// A factor is a set of modes. `holders` counts the factors, and the output, that have each mode.
@@ -22,7 +25,7 @@ pub(super) fn pair_order(
         // Freeing elements suits networks, and saving work suits chains with a thin end.
         _ => {
             let [freeing, saving] = [Greed::Elements, Greed::Work]
-                .map(|greed| greedy(factors.clone(), holders.to_vec(), extents, greed));
+                .map(|greed| Network::new(&factors, holders, extents).greedy(greed));
             if saving.0 < freeing.0 { saving.1 } else { freeing.1 }
         }
     }
@@ -75,68 +78,93 @@ enum Greed {
     Work,
 }
 
-/// Takes each time the best pair with a mode in common. Also returns all the multiplications.
-fn greedy(
-    mut factors: Vec<Vec<usize>>,
-    mut holders: Vec<usize>,
-    extents: &[usize],
-    greed: Greed,
-) -> (i128, Vec<[usize; 2]>) {
-    let size = |modes: &[usize]| {
-        modes.iter().fold(1i128, |size, &mode| size.saturating_mul(extents[mode] as i128))
-    };
-    let union = |factors: &[Vec<usize>], [left, right]: [usize; 2]| {
-        distinct(factors[left].iter().chain(&factors[right]))
-    };
-    let product = |factors: &[Vec<usize>], holders: &[usize], pair: [usize; 2]| {
-        let summed =
-            |mode: &usize| holders[*mode] == 2 && pair.iter().all(|&at| factors[at].contains(mode));
-        union(factors, pair).into_iter().filter(|mode| !summed(mode)).collect::<Vec<_>>()
-    };
-    // The factors that are left, smallest first: those with each mode, and then all of them.
-    let (mut owners, all) = (vec![BTreeSet::new(); extents.len() + 1], extents.len());
-    let smallest = |owners: &BTreeSet<(i128, usize)>| {
-        let mut owners = owners.iter().map(|owner| owner.1);
-        Some([owners.next()?, owners.next()?])
-    };
-    let (mut total, mut order, mut candidates) = (0i128, Vec::new(), BinaryHeap::new());
-    let (mut left, mut changed) = (Vec::new(), (0..all).collect::<Vec<_>>());
-    loop {
-        for (at, modes) in factors.iter().enumerate().skip(left.len()) {
-            modes.iter().chain([&all]).for_each(|&mode| _ = owners[mode].insert((size(modes), at)));
+/// Factors, of which pairs are replaced by their products.
+struct Network<'a> {
+    /// The modes of each factor that has not been multiplied yet.
+    factors: Vec<Option<Vec<usize>>>,
+    holders: Vec<usize>,
+    extents: &'a [usize],
+    /// The size and position of those factors: for each mode its owners, and lastly all of them.
+    owners: Vec<BTreeSet<(i128, usize)>>,
+}
+
+impl<'a> Network<'a> {
+    fn new(factors: &[Vec<usize>], holders: &[usize], extents: &'a [usize]) -> Self {
+        let owners = vec![BTreeSet::new(); extents.len() + 1];
+        let mut network = Self { factors: Vec::new(), holders: holders.into(), extents, owners };
+        factors.iter().for_each(|modes| network.add(modes.clone()));
+        network
+    }
+
+    fn size(&self, modes: &[usize]) -> i128 {
+        modes.iter().fold(1, |size, &mode| size.saturating_mul(self.extents[mode] as i128))
+    }
+
+    fn add(&mut self, modes: Vec<usize>) {
+        let owner = (self.size(&modes), self.factors.len());
+        for &mode in modes.iter().chain([&self.extents.len()]) {
+            self.owners[mode].insert(owner);
         }
-        left.resize(factors.len(), true);
-        // Only the two smallest owners of a mode are tried, which keeps a step short.
-        candidates.extend(changed.iter().filter_map(|&mode| smallest(&owners[mode])).map(|pair| {
-            let cost = match greed {
-                Greed::Elements => {
-                    pair.iter().fold(size(&product(&factors, &holders, pair)), |cost, &at| {
-                        cost.saturating_sub(size(&factors[at]))
-                    })
-                }
-                Greed::Work => size(&union(&factors, pair)),
+        self.factors.push(Some(modes));
+    }
+
+    fn remove(&mut self, factor: usize) {
+        let modes = self.factors[factor].take().unwrap_or_default();
+        let owner = (self.size(&modes), factor);
+        for &mode in modes.iter().chain([&self.extents.len()]) {
+            self.owners[mode].remove(&owner);
+        }
+    }
+
+    fn pairs(&self, mode: usize) -> impl Iterator<Item = [usize; 2]> {
+        let mut owners = self.owners[mode].iter().map(|owner| owner.1);
+        let smallest = owners.next();
+        owners.take(PARTNERS).filter_map(move |other| Some([smallest?, other]))
+    }
+
+    /// The modes that a pair's product walks, those that both have, and those that it keeps.
+    fn modes(&self, pair: [usize; 2]) -> [Vec<usize>; 3] {
+        let [left, right] = pair.map(|at| self.factors[at].as_deref().unwrap_or_default());
+        let walked = distinct(left.iter().chain(right));
+        let shared: Vec<_> = left.iter().copied().filter(|mode| right.contains(mode)).collect();
+        let is_kept = |mode: &usize| self.holders[*mode] > 2 || !shared.contains(mode);
+        let kept = walked.iter().copied().filter(is_kept).collect();
+        [walked, shared, kept]
+    }
+
+    fn cost(&self, pair: [usize; 2], greed: Greed) -> i128 {
+        let [walked, _, kept] = self.modes(pair);
+        let freed = pair.iter().flat_map(|&at| &self.factors[at]).map(|modes| self.size(modes));
+        match greed {
+            Greed::Elements => freed.fold(self.size(&kept), i128::saturating_sub),
+            Greed::Work => self.size(&walked),
+        }
+    }
+
+    /// Takes each time the best pair with a mode in common. Also returns all the multiplications.
+    fn greedy(mut self, greed: Greed) -> (f64, Vec<[usize; 2]>) {
+        let (mut total, mut order, mut candidates) = (0.0, Vec::new(), BinaryHeap::new());
+        let mut changed: Vec<_> = (0..self.extents.len()).collect();
+        loop {
+            let pairs = changed.iter().flat_map(|&mode| self.pairs(mode));
+            candidates.extend(pairs.map(|pair| Reverse((self.cost(pair, greed), pair))));
+            let best = std::iter::from_fn(|| candidates.pop()).map(|Reverse((_, pair))| pair);
+            let is_left = |pair: &[usize; 2]| pair.iter().all(|&at| self.factors[at].is_some());
+            let Some(pair) = best.chain(self.pairs(self.extents.len())).find(is_left) else {
+                return (total, order);
             };
-            Reverse((cost, pair))
-        }));
-        let mut best = std::iter::from_fn(|| candidates.pop()).map(|Reverse((_, pair))| pair);
-        let best = best.find(|pair| pair.iter().all(|&at| left[at]));
-        let Some(pair) = best.or_else(|| smallest(&owners[all])) else { return (total, order) };
-        order.push(pair);
-        changed = union(&factors, pair);
-        if changed.len() > MAX_RANK {
-            // This product is refused, so no more of the order is read.
-            return (i128::MAX, order);
+            order.push(pair);
+            let [walked, shared, kept] = self.modes(pair);
+            if walked.len() > MAX_RANK {
+                // This product is refused, so no more of the order is read.
+                return (f64::INFINITY, order);
+            }
+            total += self.size(&walked) as f64;
+            shared.into_iter().for_each(|mode| self.holders[mode] -= 1);
+            pair.into_iter().for_each(|at| self.remove(at));
+            self.add(kept);
+            changed = walked;
         }
-        total = total.saturating_add(size(&changed)).min(i128::MAX - 1);
-        let modes = product(&factors, &holders, pair);
-        let shared = factors[pair[0]].iter().filter(|mode| factors[pair[1]].contains(mode));
-        shared.for_each(|&mode| holders[mode] -= 1);
-        for at in pair {
-            let owner = (size(&factors[at]), at);
-            factors[at].iter().chain([&all]).for_each(|&mode| _ = owners[mode].remove(&owner));
-            left[at] = false;
-        }
-        factors.push(modes);
     }
 }
 

@@ -165,6 +165,7 @@ impl<'b> Unrolling<'b> {
         }
     }
 
+    #[inline(never)]
     fn merge_lanes(&mut self, fold: usize) {
         let reducer = self.program.folds[fold].reducer;
         for state in &mut self.folds[fold].states {
@@ -224,7 +225,7 @@ impl<'b> Unrolling<'b> {
     }
 
     fn body(&mut self, id: LoopId, copies: &[Copy], partial: bool) {
-        let (spec, program) = (self.spec, self.program);
+        let spec = self.spec;
         let mut copies = copies.to_vec();
         for &axis in spec.loops[id].iter().rev() {
             if let AxisKind::Unrolled(count) = spec.axes[axis].kind {
@@ -234,6 +235,13 @@ impl<'b> Unrolling<'b> {
         for &child in &spec.body.loops[id].children {
             self.enter(child, &copies);
         }
+        self.iteration(id, copies, partial);
+    }
+
+    /// What a loop does after the loops inside it. Its frame stays out of their recursion.
+    #[inline(never)]
+    fn iteration(&mut self, id: LoopId, copies: Vec<Copy>, partial: bool) {
+        let program = self.program;
         let folds = self.folds_of(id);
         folds.iter().for_each(|&fold| self.get_variables(fold));
         let no_batches = |&fold: &usize| vec![None; self.folds[fold].states.len()];
