@@ -4,6 +4,7 @@ import argparse
 import math
 import multiprocessing
 import sys
+import time
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,8 @@ from limits import limit_seconds, measure_limits
 LARGE, LARGE_FLOOR, SMALL_FLOOR = 10_000, 0.9, 0.5
 #: A case below its floor is timed again, by turns, since the cause may be the machine.
 RETRIES = 5
+#: For so long after a product, OpenBLAS's idle threads keep a core from einfuse.
+BLAS_SPIN_SECONDS = 0.15
 
 
 @dataclass
@@ -66,7 +69,8 @@ def measure(number, arguments, limits):
     moved = read + np.asarray((interfaces.evaluate(work) or interfaces.functions(work))()).nbytes
     limit = limit_seconds(limits, read, moved, work.flops * work.operands["a"].itemsize / 4)
     row = Row(number, str(work), name, size, math.inf, math.inf, limit)
-    for _ in range(RETRIES):
+    for retry in range(RETRIES):
+        time.sleep(BLAS_SPIN_SECONDS if retry and work.flops else 0)
         row.ours = min(row.ours, seconds(ours))
         row.numpy = min(row.numpy, seconds(theirs)) if theirs else math.inf
         if row.numpy / row.ours >= row.floor:
@@ -99,8 +103,8 @@ def main():
         # In a process of its own, since its idle threads spin.
         with multiprocessing.get_context("fork").Pool(1) as pool:
             tasks = [(row.number, arguments.seed, arguments.sizes) for row in rows]
-            for row, time in zip(rows, pool.starmap(time_torch, tasks), strict=True):
-                row.torch = time
+            for row, taken in zip(rows, pool.starmap(time_torch, tasks), strict=True):
+                row.torch = taken
     small, large = ([row for row in rows if (row.size >= LARGE) == it] for it in (False, True))
     report("Small, against NumPy", small, "numpy", arguments.worst)
     report("Large, against NumPy", large, "numpy", arguments.worst)

@@ -1,6 +1,6 @@
 //! Spares each fold the care that its order of iteration makes needless.
 
-use super::vectorize::Vectorized;
+use super::vectorize::{CHEAP_FOLD, Vectorized, cost};
 use crate::backend::cpu::nest::AxisKind;
 use crate::graph::Fold;
 use crate::plan::{Folded, Job, LoopId, ValueKind};
@@ -38,6 +38,12 @@ pub(super) fn simplify(job: &mut Job, vectorized: &Vectorized) {
         }
         job.body.values[value].kind = ValueKind::Fold(reducer, within, folded);
     }
+}
+
+/// Whether memory bounds the folds of a loop, and their states cost little to merge.
+pub(super) fn are_cheap(job: &Job, id: LoopId) -> bool {
+    let is_plain = |fold| matches!(fold, Fold::Sum | Fold::Prod | Fold::Min | Fold::Max);
+    cost(job, id) <= CHEAP_FOLD && job.folds(id).all(|(_, reducer)| is_plain(reducer.fold))
 }
 
 /// Whether one element can decide the folds of a loop: `all`, `any`, or the first true or false.

@@ -95,7 +95,7 @@ pub(super) fn schedule(
         return Ok(vec![Schedule { job, vectorized, blocks, routes, division: None, cycles }]);
     };
     let rows = column_pitch(&job, &vectorized, within).map_or(usize::MAX, |pitch| {
-        let is_cheap = vectorize::cost(&job, within) < 8.0;
+        let is_cheap = folds::are_cheap(&job, within);
         if is_cheap && pitch.is_multiple_of(ALIASED_PITCH) {
             ROWS[0]
         } else {

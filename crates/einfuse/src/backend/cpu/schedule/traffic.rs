@@ -7,7 +7,7 @@ use crate::backend::cpu::nest::{AxisKind, Traffic};
 use crate::plan::{Job, OperandId, ROOT};
 
 /// A pass that moves this much would push its own results out of the last-level cache.
-const FROM_MEMORY_BYTES: usize = 24 << 20;
+pub(super) const FROM_MEMORY_BYTES: usize = 24 << 20;
 /// How far ahead of a long run to prefetch: memory's latency times its bandwidth.
 pub(crate) const LOOKAHEAD_BYTES: usize = 8 << 10;
 /// Runs below this end before the hardware's prefetcher has caught on.

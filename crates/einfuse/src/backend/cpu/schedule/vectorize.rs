@@ -1,6 +1,7 @@
 //! Picks the modes that fill the vectors, and those that are unrolled, by a rough count of cycles.
 
 use super::reach::Reach;
+use super::traffic::FROM_MEMORY_BYTES;
 use crate::backend::cpu::kernel::vector_bytes;
 use crate::backend::cpu::nest::AxisKind;
 use crate::graph::Fold;
@@ -18,8 +19,10 @@ pub(super) const LONG_RUN: usize = 8;
 /// Bounds the instructions that unrolling a mode makes.
 const UNROLLED_COST: f64 = 700.0;
 
+/// The vectors of a row up to which its loop costs more to start and end than to run.
+const SHORT_ROW: usize = 16;
 /// The instructions of a fold's step up to which its loads are what bounds it.
-const CHEAP_FOLD: f64 = 24.0;
+pub(super) const CHEAP_FOLD: f64 = 24.0;
 
 /// Modes that the kernel walks as one, innermost first.
 #[derive(Clone, Debug)]
@@ -219,10 +222,16 @@ impl Model<'_> {
             });
             loaded.filter(|&operand| !moves(operand, &run.modes)).count()
         };
+        // Short rows share the cost of their loop instead, but memory prefers one row at a time.
+        let is_short = loops[within].first().is_some_and(|run| run.kind == AxisKind::Vector)
+            && job.trips(within) <= SHORT_ROW * self.lanes
+            && job.total_bytes() < FROM_MEMORY_BYTES / 2
+            && self.vector_bytes <= 64;
         let candidates = loops[ROOT]
             .iter()
             .enumerate()
-            .filter(|(_, run)| run.kind == AxisKind::Serial(1) && shared(run) > 0);
+            .filter(|(_, run)| run.kind == AxisKind::Serial(1))
+            .filter(|(at, run)| shared(run) > 0 || is_short && *at == 0);
         let best = candidates
             .rev()
             .max_by_key(|(_, run)| (shared(run), job.extents[run.modes[0]].min(2 * most)));

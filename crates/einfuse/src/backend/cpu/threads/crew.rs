@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, Yield};
 
+use super::cores;
 use super::team::{Team, Work};
 use crate::Result;
 
@@ -59,15 +60,25 @@ pub(super) fn lead(
     let earlier = crew.streak.filter(|(ended, _)| ended.elapsed() < PATIENCE[0]);
     let streak = cycles + earlier.map_or(0.0, |(_, cycles)| cycles);
     let helpers = (work.threads - 1).min((streak / WAKING_CYCLES) as usize);
+    let mut woke = false;
     for (own, on_duty) in (1..=helpers).zip(&crew.on_duty) {
         if !on_duty.swap(true, SeqCst) {
             let (team, on_duty) = (crew.team.clone(), on_duty.clone());
-            let serve = move || serve(&team, own, &on_duty);
+            let core = cores::current();
+            let serve = move || {
+                cores::leave(core);
+                serve(&team, own, &on_duty)
+            };
+            woke = true;
             match pool {
                 Some(pool) => pool.spawn(serve),
                 None => rayon::spawn(serve),
             }
         }
+    }
+    if woke {
+        // A helper that woke on this core must run before it can leave.
+        std::thread::yield_now();
     }
     let outcome = open.finish(wanted);
     crew.streak = Some((Instant::now(), streak));

@@ -3,6 +3,7 @@
 //! A rayon scope would make the caller wait for every helper to wake up. Here the caller starts at
 //! once, and a helper that arrives when the work is done just leaves.
 
+mod cores;
 mod crew;
 mod team;
 
