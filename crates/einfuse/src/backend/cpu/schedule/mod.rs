@@ -30,11 +30,13 @@ const SHORT_FOLD: usize = 16;
 /// The rows that a kernel walks down at once. Many hide the cost of their states, but a fold that
 /// memory bounds takes few if they share the cache's sets.
 const ROWS: [usize; 2] = [8, 64];
-const ALIASED_PITCH: usize = 2048;
+
 /// A short fold is worth cutting too if the folds inside it run this often.
 const LONG_NEST: usize = 1 << 16;
 /// Rows that are close together are walked down as long as they all stay near the L1 cache.
 const SLAB_BYTES: usize = 64 << 10;
+/// Prefetchers follow one stream in a page, and the L1 cache's sets repeat with it.
+const PAGE: usize = 4096;
 /// From this size an operand does not stay in a core's own cache.
 const UNCACHED_BYTES: usize = 1 << 20;
 
@@ -96,7 +98,7 @@ pub(super) fn schedule(
     };
     let rows = column_pitch(&job, &vectorized, within).map_or(usize::MAX, |pitch| {
         let is_cheap = folds::are_cheap(&job, within);
-        if is_cheap && pitch.is_multiple_of(ALIASED_PITCH) {
+        if is_cheap && pitch.is_multiple_of(PAGE) {
             ROWS[0]
         } else {
             (SLAB_BYTES / pitch).max(ROWS[1])

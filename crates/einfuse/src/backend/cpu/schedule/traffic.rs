@@ -1,8 +1,8 @@
 //! Decides which operands are prefetched, and which bypass the cache.
 
-use super::UNCACHED_BYTES;
 use super::tiles::Tiling;
 use super::vectorize::{Run, Vectorized, cost};
+use super::{PAGE, UNCACHED_BYTES};
 use crate::backend::cpu::nest::{AxisKind, Traffic};
 use crate::plan::{Job, OperandId, ROOT};
 
@@ -90,7 +90,7 @@ fn in_slabs(job: &Job, vectorized: &Vectorized, operand: OperandId) -> bool {
     let is_walked = |run: &Run| matches!(run.kind, AxisKind::Serial(_));
     let mut folded = vectorized.loops[1..].iter().flatten();
     across.is_some_and(|run| stride(run) > 0)
-        && folded.any(|run| is_walked(run) && (1..SHORT_RUN).contains(&stride(run)))
+        && folded.any(|run| is_walked(run) && (1..=PAGE).contains(&stride(run)))
 }
 
 /// Whether `operand` is the one to prefetch of those that cover much the same memory: the one that
