@@ -37,6 +37,9 @@ use crate::plan::{self, Job, Jobs, Limits, Task};
 use crate::tensor::Bits;
 use crate::{Buffer, Context, Engine, Layout, Result};
 
+/// The bytes of a cache line.
+const LINE: usize = 64;
+
 /// Rows are to stay in a core's L2 cache, or in L1 if they are strided and so share few sets.
 const LIMITS: Limits = Limits {
     row_elements: 131_072.0,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::LINE;
 use super::kernel::Kernel;
 use super::nest::{Axis, AxisKind, Spec, Traffic, Words};
 use super::schedule::{LONGEST_TILE_CYCLES, Run, Schedule};
@@ -9,7 +10,6 @@ use super::stage::{Dimension, Far, Transfer};
 use crate::Engine;
 use crate::plan::{Job, Kept, Mode, OperandId, ROOT};
 
-const LINE: usize = 64;
 /// A kernel is specialised for an unrolled mode's stride up to this. Larger ones vary with shapes.
 const BAKED_STRIDE: usize = 256;
 

@@ -7,10 +7,10 @@ use iced_x86::Register::{self, DL, K2, K3, RAX, RBP, RDX};
 use super::assembler::Arg::{Imm8, Imm32, Mem, Reg};
 use super::assembler::{Arg, mem, vector};
 use super::{Emitter, Isa};
+use crate::backend::cpu::LINE;
 use crate::backend::cpu::nest::{Access, AxisId, GAP, Traffic, Width};
 use crate::lower::ValId;
 
-const LINE: isize = 64;
 const BROADCASTS: [Mnemonic; 4] = [Vpbroadcastb, Vpbroadcastw, Vpbroadcastd, Vpbroadcastq];
 
 /// The form for lanes of `size` bytes.
@@ -94,9 +94,9 @@ impl Emitter<'_> {
         let wanted = match self.spec.traffic[access.operand] {
             Traffic::Prefetched => true,
             Traffic::StreamedRows => self.partial,
-            Traffic::Plain | Traffic::Aligned | Traffic::Streamed => false,
+            Traffic::Plain | Traffic::Aligned | Traffic::Streamed | Traffic::StreamedLines => false,
         };
-        let starts_line = access.bytes.rem_euclid(LINE) < self.bytes(id) as isize;
+        let starts_line = access.bytes.rem_euclid(LINE as isize) < self.bytes(id) as isize;
         if wanted && access.width != Width::Scalar && (starts_line || self.partial) {
             let (base, offset) = self.address(access);
             let distance = self.word(self.spec.words().prefetch_distance(access.operand));

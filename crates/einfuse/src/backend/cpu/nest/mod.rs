@@ -57,13 +57,19 @@ pub(super) enum Traffic {
     Streamed,
     /// As `Streamed`, in rows so short that the partial lines at their ends are worth prefetching.
     StreamedRows,
+    /// Short rows of whole lines, which bypass the cache if they happen to start at one.
+    StreamedLines,
     /// Each access also asks for its line of the next tile, which hardware would not foresee.
     Prefetched,
 }
 
 impl Traffic {
     pub fn is_streamed(self) -> bool {
-        matches!(self, Self::Streamed | Self::StreamedRows)
+        matches!(self, Self::Streamed | Self::StreamedRows | Self::StreamedLines)
+    }
+
+    pub fn is_aligned(self) -> bool {
+        matches!(self, Self::Aligned | Self::Streamed | Self::StreamedRows)
     }
 }
 

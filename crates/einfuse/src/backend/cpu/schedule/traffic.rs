@@ -3,6 +3,7 @@
 use super::tiles::Tiling;
 use super::vectorize::{Run, Vectorized, cost};
 use super::{PAGE, UNCACHED_BYTES};
+use crate::backend::cpu::LINE;
 use crate::backend::cpu::nest::{AxisKind, Traffic};
 use crate::plan::{Job, OperandId, ROOT};
 
@@ -56,7 +57,11 @@ pub(super) fn routes(
         // Each row of a vector loop starts and ends with partial lines, even if the next adjoins it.
         let stored =
             if written { run.min(row * job.body.operands[operand].dtype.size()) } else { 0 };
-        let streams = !cached && !in_place && stored >= STREAMED_RUN && whole_bytes >= least;
+        let may_stream = written && !cached && !in_place && whole_bytes >= least;
+        let streams = may_stream && stored >= STREAMED_RUN;
+        let in_lines = stored.is_multiple_of(LINE)
+            && (job.places[operand].strides.iter().map(|stride| stride.unsigned_abs()))
+                .all(|stride| stride < stored || stride.is_multiple_of(LINE));
 
         let (traffic, lookahead) = match vectorized.staged(operand) {
             None if job.places[operand].buffer.is_none() => (Traffic::Plain, None),
@@ -65,6 +70,7 @@ pub(super) fn routes(
             Some(_) => (Traffic::Prefetched, None),
             None if streams && run < 2 * SHORT_RUN => (Traffic::StreamedRows, None),
             None if streams => (Traffic::Streamed, None),
+            None if may_stream && in_lines => (Traffic::StreamedLines, None),
             None if written && in_place || !leads(job, operand) => (Traffic::Plain, None),
             None if run < SHORT_RUN => (Traffic::Prefetched, None),
             None if whole_bytes >= FROM_MEMORY_BYTES / 2 && in_slabs(job, vectorized, operand) => {

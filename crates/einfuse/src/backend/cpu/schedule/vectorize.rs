@@ -1,5 +1,6 @@
 //! Picks the modes that fill the vectors, and those that are unrolled, by a rough count of cycles.
 
+use super::PAGE;
 use super::reach::Reach;
 use super::traffic::FROM_MEMORY_BYTES;
 use crate::backend::cpu::kernel::vector_bytes;
@@ -280,8 +281,14 @@ impl Model<'_> {
             if loops[id].first().is_some_and(|run| run.modes.contains(&mode)) {
                 continue;
             }
+            // Far rows that share nothing would only compete for the cache's sets.
+            let is_far = |operand: OperandId| {
+                self.job.body.operands[operand].written
+                    || self.job.places[operand].strides[mode].unsigned_abs() >= PAGE
+            };
+            let gains = id != ROOT || !self.job.memory_operands().all(is_far);
             let unrolled = interleaved.contains(&mode)
-                || extent <= longest && cost * extent as f64 <= UNROLLED_COST;
+                || gains && extent <= longest && cost * extent as f64 <= UNROLLED_COST;
             cost *= if unrolled { extent as f64 } else { 1.0 };
             let kind = if unrolled { AxisKind::Unrolled(extent) } else { AxisKind::Serial(1) };
             loops[id].push(Run { modes: vec![mode], kind });

@@ -191,8 +191,7 @@ impl<'b> Unrolling<'b> {
             _ => 1,
         };
         let aligned = (0..self.spec.traffic.len()).find(|&operand| {
-            let traffic = self.spec.traffic[operand];
-            (traffic.is_streamed() || traffic == Traffic::Aligned)
+            self.spec.traffic[operand].is_aligned()
                 && self.moves(operand, axis)
                 && !self.spec.is_shuffled(operand)
         });

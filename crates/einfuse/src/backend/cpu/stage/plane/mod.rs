@@ -13,10 +13,10 @@ use fearless_simd::{Level, dispatch};
 
 pub(super) use self::transpose::{can_stream, widest_block};
 use super::{Far, Method};
+use crate::backend::cpu::LINE;
 use crate::backend::cpu::interpreter::sized;
 use crate::backend::cpu::schedule::LOOKAHEAD_BYTES;
 
-const LINE: usize = 64;
 /// The fewest rows ahead of a copy to prefetch.
 const ROWS_AHEAD: usize = 16;
 
