@@ -2,8 +2,10 @@
 
 import itertools
 import operator
+import warnings
 
 import fuse_programs
+import numpy as np
 import pytest
 from fuse_programs import traced
 from test_fuse import batches
@@ -155,3 +157,14 @@ def test_a_write_through_a_parameter_that_shares_the_argument():
         return before
 
     assert f(weights.detach()).eq(2).all()
+
+
+def test_a_numpy_scalar_on_the_left_of_an_operator_leaves_the_dtype_to_pytorch():
+    def f(x):
+        scale, count = np.sqrt(4), np.int64(3)
+        return scale * x, count - x.to(torch.int16), scale < x, scale**x, np.multiply(scale, x)
+
+    x = torch.arange(100.0)
+    with warnings.catch_warnings(action="ignore"):
+        for got, want in zip(ef.fuse(f)(x), f(x), strict=True):
+            assert got.dtype == want.dtype and torch.equal(got, want)

@@ -1,10 +1,12 @@
 """The methods of `Deferred` that look a call up in a library's table, or else fall back."""
 
 import copy
+import dis
 import functools
 import operator
 import sys
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -26,6 +28,16 @@ _TABLES: dict[str | None, dict[Any, Function]] = {
 _KEYS = {key for table in _TABLES.values() for key in table}
 #: These raise before they write, and the array's own library then has the last word.
 _REFUSALS = (TypeError, ValueError, IndexError, ArithmeticError)
+_SPELLINGS = (
+    "add:add subtract:sub multiply:mul divide:truediv floor_divide:floordiv remainder:mod power:pow"
+    " matmul:matmul bitwise_and:and_ bitwise_or:or_ bitwise_xor:xor left_shift:lshift"
+    " right_shift:rshift less:lt less_equal:le greater:gt greater_equal:ge equal:eq not_equal:ne"
+)
+#: The operator that NumPy turns into each ufunc.
+_OPERATORS = {
+    getattr(np, ufunc): getattr(operator, name)
+    for ufunc, name in (pair.split(":") for pair in _SPELLINGS.split())
+}
 _VIEWS = {"mT", "real", "imag"}
 #: Attributes and methods that depend on no element, and lead to no memory.
 _DESCRIPTIONS = {"itemsize", "nbytes", "device", "is_cuda", "requires_grad", "layout"}
@@ -47,7 +59,16 @@ def power(base: Any, exponent: Any, modulus: Any) -> Any:
     return fall_back(pow, (base, exponent, modulus), {}, False)
 
 
+def _is_in_operator(frame: FrameType) -> bool:
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]] in ("BINARY_OP", "COMPARE_OP")
+
+
 def call_ufunc(ufunc: np.ufunc, method: str, args: Any, options: Any) -> Any:
+    is_torch = type(args[-1]) is Deferred and args[-1]._library == "torch"
+    if is_torch and ufunc in _OPERATORS and not options and _is_in_operator(sys._getframe(1)):
+        # NumPy leaves `np.sqrt(2) * x` to a real tensor, but not to one that has this hook.
+        left = args[0][()] if type(args[0]) is np.ndarray else args[0]
+        return fall_back(_OPERATORS[ufunc], (left, args[1]), {}, False)
     function = ufunc if method == "__call__" else getattr(ufunc, method)
     key = (numpy_table.special(ufunc, args) or ufunc, method)
     return call(function, key, args, options, "out" in options or method == "at")

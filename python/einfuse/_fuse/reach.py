@@ -19,7 +19,7 @@ from .._tables import FUNCTIONS
 
 Names = tuple[str, ...]
 
-function, cell = FunctionType, CellType
+function, cell, partial = FunctionType, CellType, functools.partial
 #: The addresses of objects that are known to lead to no array, which this keeps alive.
 _INERT = [np, math, *FUNCTIONS.values(), *filter(callable, vars(_einfuse).values())]
 _INERT += [it for it in vars(np).values() if type(it) in (np.ufunc, type(np.sum))]

@@ -8,10 +8,10 @@ use ::numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use einfuse::{DType, Device, Layout, LayoutRef};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyString, PyTuple};
+use pyo3::types::{PyBool, PyComplex, PyDict, PyFloat, PyInt, PyString};
 use smallvec::SmallVec;
 
-use super::hooks;
+use super::{containers, hooks};
 use crate::cache::UnderGil;
 use crate::error::OrRaise;
 use crate::interop::numpy;
@@ -81,10 +81,13 @@ pub fn overlap(a: &Span, b: &Span) -> bool {
 
 /// The span of any array or buffer, also one that is not plain.
 pub fn span_of(object: &Object<'_>) -> Option<Span> {
-    if object.is_callable() || object.is_instance_of::<PyTuple>() {
-        return None;
-    }
     let Ok(array) = object.cast::<PyUntypedArray>() else {
+        // The commonest objects, for which the other checks would take long.
+        let is_common = object.is_callable()
+            || object.is_exact_instance_of::<PyDict>()
+            || object.is_exact_instance_of::<PyModule>()
+            || containers::is_sequence(object);
+        (!is_common).then_some(())?;
         return Array::read(object).map(|array| array.span()).or_else(|| foreign_span(object));
     };
     // SAFETY: the array is alive.

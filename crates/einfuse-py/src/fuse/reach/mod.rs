@@ -204,6 +204,14 @@ impl<'py> Search<'_, 'py> {
             self.enter_function(object)
         } else if let Some(array) = numpy::exact(object) {
             self.enter_array(array)
+        } else if class.is(&self.known.partial) {
+            let parts = [
+                intern!(py, "__dict__"),
+                intern!(py, "func"),
+                intern!(py, "args"),
+                intern!(py, "keywords"),
+            ];
+            parts.into_iter().try_for_each(|name| self.add(Slot::Fixed, &object.getattr(name)?))
         } else if class.is(&self.known.cell) {
             let name = intern!(py, "cell_contents");
             object.getattr(name).map_or(Ok(()), |it| self.add(Slot::Attribute(object, name), &it))
@@ -347,7 +355,7 @@ impl<'py> Search<'_, 'py> {
             object.is_exact_instance_of::<PySet>() || object.is_exact_instance_of::<PyFrozenSet>();
         Ok(Some(if let Ok(dict) = object.cast::<PyDict>() {
             let room = self.room(most, dict.len(), dict.iter().map(|it| it.1));
-            if room > 0 {
+            if room > 0 && !dict.is_empty() {
                 dict.keys().iter().rev().take(room).try_for_each(|it| self.add_entry(dict, &it))?;
             }
             room > 0 && dict.len() > room

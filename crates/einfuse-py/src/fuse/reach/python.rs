@@ -16,6 +16,7 @@ use crate::cache::Cache;
 pub struct Known {
     pub function: Py<PyType>,
     pub cell: Py<PyType>,
+    pub partial: Py<PyType>,
     pub deque: Py<PyType>,
     pub modules: Py<PyDict>,
     pub inert: FxHashSet<usize>,
