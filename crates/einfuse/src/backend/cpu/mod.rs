@@ -18,6 +18,7 @@ mod product;
 mod schedule;
 mod scratch;
 mod stage;
+mod step;
 mod sweep;
 mod threads;
 mod walker;
@@ -27,13 +28,12 @@ use std::ops::{Range, RangeInclusive};
 use smallvec::SmallVec;
 
 use self::copy::Copy;
-use self::pass::Pass;
+
 use self::product::Product;
-use self::schedule::Schedule;
-use self::sweep::Sweep;
+use self::step::Step;
 use super::hazards::Hazards;
 use crate::graph::Graph;
-use crate::plan::{self, Job, Jobs, Limits, Task};
+use crate::plan::{self, Jobs, Limits, Task};
 use crate::tensor::Bits;
 use crate::{Buffer, Context, Engine, Layout, Result};
 
@@ -53,68 +53,6 @@ const LIMITS: Limits = Limits {
     matrix_depth: 12.0,
     matrix_terms: 400_000.0,
 };
-
-/// One pass over memory.
-#[allow(clippy::large_enum_variant, reason = "a box would slow the smallest calls")]
-enum Step {
-    Loops(Pass),
-    Copy(Copy),
-    Product(Box<Product>),
-    Sweep(Box<Sweep>),
-}
-
-impl Step {
-    fn new(schedule: Schedule, engine: Engine) -> Self {
-        Copy::new(&schedule).map_or_else(|| Self::Loops(Pass::new(schedule, engine)), Self::Copy)
-    }
-
-    fn job(&self) -> &Job {
-        match self {
-            Self::Loops(pass) => &pass.schedule.job,
-            Self::Copy(copy) => &copy.job,
-            Self::Product(product) => &product.job,
-            Self::Sweep(sweep) => &sweep.job,
-        }
-    }
-
-    fn cycles(&self) -> f64 {
-        match self {
-            Self::Loops(pass) => pass.schedule.cycles,
-            Self::Copy(copy) => copy.cycles,
-            Self::Product(product) => product.cycles,
-            Self::Sweep(sweep) => sweep.cycles,
-        }
-    }
-
-    fn scratch_bytes(&self, buffers: &[*mut u8]) -> scratch::Bytes {
-        match self {
-            Self::Loops(pass) => [pass.scratch_bytes(), 0],
-            Self::Product(product) => product.scratch_bytes(buffers),
-            Self::Copy(_) | Self::Sweep(_) => [0, 0],
-        }
-    }
-
-    /// # Safety
-    /// As [`Pass::run`].
-    #[inline]
-    unsafe fn run(
-        &self,
-        buffers: &[*mut u8],
-        next: &[*mut u8],
-        params: &[Bits],
-        context: Option<&Context>,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self {
-                Self::Loops(pass) => pass.run(buffers, next, params, context),
-                Self::Copy(copy) => copy.run(buffers, next, context),
-                Self::Product(product) => product.run(buffers, params, context),
-                Self::Sweep(sweep) => sweep.run(buffers, context),
-            }
-        }
-    }
-}
 
 /// The passes that run a graph.
 pub(super) struct Passes {
