@@ -86,7 +86,7 @@ impl Copy {
         let wins = match transfer.method {
             Method::Stream => spares_staging,
             Method::Whole => !streams,
-            _ => !streams && spares_staging,
+            _ => !streams && spares_staging && !transfer.crowds_sets(),
         };
         let mut cut = job.modes[ROOT].clone();
         cut.retain(|&mode| blocks[mode] < job.extents[mode]);

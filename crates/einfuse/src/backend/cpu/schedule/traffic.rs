@@ -7,8 +7,11 @@ use crate::backend::cpu::LINE;
 use crate::backend::cpu::nest::{AxisKind, Traffic};
 use crate::plan::{Job, OperandId, ROOT};
 
-/// A pass that moves this much would push its own results out of the last-level cache.
+/// A pass that moves this much finds little of it in the last-level cache.
 pub(super) const FROM_MEMORY_BYTES: usize = 24 << 20;
+/// From these sizes a pass would push its own results out of that cache: one in order, and one that
+/// stages tiles, whose scattered writes are slower since each waits for its line.
+const STREAMED_BYTES: [usize; 2] = [36 << 20, 22 << 20];
 /// How far ahead of a long run to prefetch: memory's latency times its bandwidth.
 pub(crate) const LOOKAHEAD_BYTES: usize = 8 << 10;
 /// Runs below this end before the hardware's prefetcher has caught on.
@@ -51,8 +54,7 @@ pub(super) fn routes(
         let in_place = job
             .memory_operands()
             .any(|other| other != operand && job.places[other] == job.places[operand]);
-        // Scattered writes are slow even from the last-level cache, since each first reads its line.
-        let least = if tiling.stages() { FROM_MEMORY_BYTES / 2 } else { FROM_MEMORY_BYTES };
+        let least = STREAMED_BYTES[usize::from(tiling.stages())];
         let cached = job.bytes(operand).saturating_mul(tiles) <= UNCACHED_BYTES;
         // Each row of a vector loop starts and ends with partial lines, even if the next adjoins it.
         let stored =

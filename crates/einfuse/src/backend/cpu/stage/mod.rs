@@ -21,6 +21,9 @@ const STREAMED_COLUMN_BYTES: usize = 1024;
 /// Starting a plane costs as much as moving this many units one by one.
 const TINY_PLANE: usize = 48;
 
+/// Lines this far apart share two sets of the L1 cache, and few of the L2.
+const CROWDED_PITCH: isize = 2048;
+
 /// Keeps the tables of a listed plane in the L1 cache.
 const LISTED_ROWS: usize = 256;
 
@@ -217,6 +220,13 @@ impl Transfer {
             planes,
             level: Level::new(),
         }
+    }
+
+    /// Whether so many columns fall into the same few sets of the cache that each loses its line
+    /// before the next is written.
+    pub fn crowds_sets(&self) -> bool {
+        let crowded = self.column_starts.iter().filter(|&start| start % CROWDED_PITCH == 0);
+        self.method != Method::Listed && crowded.count() > (self.column_starts.len() / 2).max(32)
     }
 
     fn plane_units(&self) -> usize {
