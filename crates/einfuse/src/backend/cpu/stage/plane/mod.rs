@@ -79,6 +79,8 @@ impl Plane<'_> {
                 dispatch!(level, simd => self.stream_any(simd, unit));
                 Some(())
             }
+            Method::Transpose(_) | Method::Stream => widest_block(unit, rows.min(columns))
+                .map(|side| self.copy(level, &Method::Transpose(side), unit)),
             Method::Deinterleave if rows < 2 || self.rows[1] == (columns * unit) as isize => {
                 dispatch!(level, _ => {
                     sized!(unit, T, constant!(columns, N in [2, 3, 4], self.deinterleave::<T, N>()))

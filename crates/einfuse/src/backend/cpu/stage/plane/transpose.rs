@@ -116,11 +116,7 @@ impl Plane<'_> {
         }
         for edge in [0..first, end..rows.len()] {
             let (to, rows) = (to.add(edge.start * unit), &rows[edge]);
-            Self { to, rows, far: None, ..*self }.copy(
-                simd.level(),
-                &widest_block(unit, rows.len()).map_or(Method::Gather, Method::Transpose),
-                unit,
-            );
+            Self { to, rows, far: None, ..*self }.copy(simd.level(), &Method::Transpose(N), unit);
         }
     }
 
