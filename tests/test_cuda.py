@@ -425,6 +425,16 @@ def test_an_index_out_of_bounds_writes_nothing():
     assert out.tolist() == [0, 0]
 
 
+@pytest.mark.parametrize(
+    ("last", "error"), [("take(b, i)", IndexError), ("max((m @ m) @ m)", MemoryError)]
+)
+def test_a_failure_undoes_the_updates_of_operands_that_overlap(last, error):
+    x, m = gpu(X), ef.broadcast_to(gpu(X[:1]), (1 << 20, 1 << 20))
+    with pytest.raises(error):
+        ef.evaluate(f"a += 1; b *= 2; {last}", a=x[1:], b=x[:-1], i=gpu([5000]), m=m)
+    assert_same(host(x), X)
+
+
 def test_manipulating_cupy_arrays(cupy):
     for call in (ef.cumsum, ef.flip, ef.zeros_like, lambda x: ef.roll(x, 3)):
         got = call(cupy.asarray(X))
