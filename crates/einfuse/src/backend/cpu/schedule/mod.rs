@@ -1,5 +1,6 @@
 //! Decides how a job runs on the CPU: its vector axes, its tiles, and what is staged or streamed.
 
+mod columns;
 mod folds;
 mod keep;
 mod reach;
@@ -12,7 +13,8 @@ use self::tiles::Tiling;
 pub(super) use self::traffic::LOOKAHEAD_BYTES;
 use self::traffic::{Route, routes};
 pub(super) use self::vectorize::{Run, Vectorized};
-use super::nest::{AxisKind, Traffic};
+
+use super::nest::Traffic;
 use super::threads::THREADED_CYCLES;
 
 use crate::plan::{Job, LoopId, Mode, OperandId, ROOT};
@@ -27,14 +29,8 @@ pub(super) const LONGEST_TILE_CYCLES: f64 = 5e7;
 const TASKS: usize = 64;
 /// A fold with no more iterations than this is not cut.
 const SHORT_FOLD: usize = 16;
-/// The rows that a kernel walks down at once. Many hide the cost of their states, but a fold that
-/// memory bounds takes few if they share the cache's sets.
-const ROWS: [usize; 2] = [8, 64];
-
 /// A short fold is worth cutting too if the folds inside it run this often.
 const LONG_NEST: usize = 1 << 16;
-/// Rows that are close together are walked down as long as they all stay near the L1 cache.
-const SLAB_BYTES: usize = 64 << 10;
 /// Prefetchers follow one stream in a page, and the L1 cache's sets repeat with it.
 const PAGE: usize = 4096;
 /// From this size an operand does not stay in a core's own cache.
@@ -86,7 +82,7 @@ pub(super) fn schedule(
         !whole.fits_scratch()
             || (long || job.innermost_trips(within) > LONG_NEST)
                 && (starved || whole.cycles() > LONGEST_TILE_CYCLES)
-            || long && column_pitch(&job, &vectorized, within).is_some()
+            || long && columns::slab(&job, &vectorized, within).is_some()
             || folds::settles(&job, within) && job.trips(within) > 1 << 16
     });
     let Some(within) = divided else {
@@ -96,14 +92,7 @@ pub(super) fn schedule(
         let blocks = if in_one_go { job.extents.clone() } else { whole.blocks };
         return Ok(vec![Schedule { job, vectorized, blocks, routes, division: None, cycles }]);
     };
-    let rows = column_pitch(&job, &vectorized, within).map_or(usize::MAX, |pitch| {
-        let is_cheap = folds::are_cheap(&job, within);
-        if is_cheap && pitch.is_multiple_of(PAGE) {
-            ROWS[0]
-        } else {
-            (SLAB_BYTES / pitch).max(ROWS[1])
-        }
-    });
+    let rows = columns::slab(&job, &vectorized, within).unwrap_or(usize::MAX);
     let tiling = Tiling::new(&job, &vectorized, Some(within), rows, cycles);
     let kept: Vec<Mode> = vectorized.loops[ROOT].iter().flat_map(|run| run.modes.clone()).collect();
     // More parts than this would make the states a noticeable share of the traffic.
@@ -141,23 +130,4 @@ impl Schedule {
         routes[job.places.len() - 1] = Route::PLAIN;
         Self { cycles: vectorized.cycles, job, vectorized, blocks, routes, division: None }
     }
-}
-
-/// The bytes between the rows of a large operand, if a fold that ran whole would read a narrow strip
-/// of each, and reads enough more than it writes to pay for a state in memory.
-fn column_pitch(job: &Job, vectorized: &Vectorized, within: LoopId) -> Option<usize> {
-    let Run { modes, kind: AxisKind::Vector } = vectorized.loops[ROOT].first()? else {
-        return None;
-    };
-    let pitch = |operand: OperandId| {
-        let strides = &job.places[operand].strides;
-        let pitch = job.modes[within].iter().map(|&mode| strides[mode].unsigned_abs()).max()?;
-        let in_strips = job.bytes(operand) > UNCACHED_BYTES
-            && job.bytes(operand) / job.body.operands[operand].dtype.size()
-                > SHORT_FOLD * job.trips(ROOT)
-            && vectorized.staged(operand).is_none()
-            && modes.iter().any(|&mode| strides[mode] != 0);
-        (in_strips && pitch > 256).then_some(pitch)
-    };
-    job.memory_operands().filter_map(pitch).max()
 }

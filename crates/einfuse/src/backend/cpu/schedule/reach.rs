@@ -6,7 +6,7 @@ use crate::plan::{Job, LoopId, Mode, OperandId, ROOT};
 
 /// The cycles to stage a vector's bytes by shuffles, in cache. From memory it takes longer, since
 /// the kernel then asks for nothing while it runs.
-const STAGED: [f64; 2] = [4.0, 7.0];
+const STAGED: [f64; 2] = [6.0, 8.0];
 /// The cycles to stage an element by itself.
 const GATHERED: f64 = 1.2;
 const L1_BYTES: f64 = 32_768.0;
@@ -152,7 +152,12 @@ impl Model<'_> {
             (Some(first), _) if first == group[0] => {
                 in_vectors.max(GATHERED / self.count(&[first]))
             }
-            (Some(_), run) if run <= 4 || run * about.dtype.size() >= 16 => in_vectors,
+            (Some(_), ..=4) => in_vectors,
+            // The last square block of a run overlaps its neighbour.
+            (Some(_), run) if run * about.dtype.size() >= 16 => {
+                let side = (1 << run.ilog2()).min(16);
+                in_vectors * (run.next_multiple_of(side) as f64 / run as f64)
+            }
             _ => GATHERED,
         };
         let copying = 80.0 + elements * each * if about.written { 1.5 } else { 1.0 };

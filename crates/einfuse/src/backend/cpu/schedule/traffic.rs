@@ -1,5 +1,6 @@
 //! Decides which operands are prefetched, and which bypass the cache.
 
+use super::columns::Columns;
 use super::tiles::Tiling;
 use super::vectorize::{Run, Vectorized, cost};
 use super::{PAGE, UNCACHED_BYTES};
@@ -15,7 +16,7 @@ const STREAMED_BYTES: [usize; 2] = [36 << 20, 22 << 20];
 /// How far ahead of a long run to prefetch: memory's latency times its bandwidth.
 pub(crate) const LOOKAHEAD_BYTES: usize = 8 << 10;
 /// Runs below this end before the hardware's prefetcher has caught on.
-const SHORT_RUN: usize = 2048;
+pub(super) const SHORT_RUN: usize = 2048;
 /// Below this, too much of a run is partial lines, which cannot be streamed.
 const STREAMED_RUN: usize = 512;
 
@@ -75,7 +76,9 @@ pub(super) fn routes(
             None if may_stream && in_lines => (Traffic::StreamedLines, None),
             None if written && in_place || !leads(job, operand) => (Traffic::Plain, None),
             None if run < SHORT_RUN => (Traffic::Prefetched, None),
-            None if whole_bytes >= FROM_MEMORY_BYTES / 2 && in_slabs(job, vectorized, operand) => {
+            None if whole_bytes >= FROM_MEMORY_BYTES / 2
+                && in_slabs(job, vectorized, operand, run) =>
+            {
                 (Traffic::Prefetched, None)
             }
             None if run >= LOOKAHEAD_BYTES && whole_bytes >= FROM_MEMORY_BYTES => {
@@ -91,14 +94,13 @@ pub(super) fn routes(
     (0..job.places.len()).map(choose).collect()
 }
 
-/// Whether a fold walks down the columns of short rows, which hardware does not foresee.
-fn in_slabs(job: &Job, vectorized: &Vectorized, operand: OperandId) -> bool {
-    let stride = |run: &Run| job.places[operand].strides[run.modes[0]].unsigned_abs();
-    let across = vectorized.loops[ROOT].first().filter(|run| run.kind == AxisKind::Vector);
+/// Whether a fold walks down columns whose rows are so short in a tile, `run` bytes, that only the
+/// next tile is far enough ahead.
+fn in_slabs(job: &Job, vectorized: &Vectorized, operand: OperandId, run: usize) -> bool {
     let is_walked = |run: &Run| matches!(run.kind, AxisKind::Serial(_));
-    let mut folded = vectorized.loops[1..].iter().flatten();
-    across.is_some_and(|run| stride(run) > 0)
-        && folded.any(|run| is_walked(run) && (1..=PAGE).contains(&stride(run)))
+    let within = job.divisible_loop().filter(|&id| vectorized.loops[id].iter().any(is_walked));
+    let columns = within.and_then(|id| Columns::of(job, vectorized, id, operand));
+    columns.is_some_and(|columns| columns.pitch <= PAGE || run < LOOKAHEAD_BYTES)
 }
 
 /// Whether `operand` is the one to prefetch of those that cover much the same memory: the one that
