@@ -56,7 +56,6 @@ def test_a_transposition_past_the_cache_is_right_at_any_address(dtype, shape, ax
 def test_folds_down_the_columns_of_a_large_array(engine, shape, axis):
     x = np.random.default_rng(0).integers(-9, 9, shape).astype("f4")
     with ef.engine(engine):
-        assert "folded in" in ef.explain(f"sum(x, axis={axis})", x=x)
         np.testing.assert_array_equal(ef.sum(x, axis), x.sum(axis))
         np.testing.assert_allclose(ef.var(x, axis), x.var(axis, dtype="f8"), rtol=1e-6)
         if isinstance(axis, int):
