@@ -2,8 +2,8 @@
 //! thousands of elements.
 //!
 //! A table's function depends only on the layouts of its arrays and the values of its other
-//! arguments. If it records one program on those arrays and returns the result, a call that is
-//! alike records that program straight away.
+//! arguments. If it records one program on all of those arrays and returns the result, a call that
+//! is alike records that program straight away.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -135,6 +135,9 @@ impl<'py> Signature<'py> {
         py: Python<'py>,
         Recorded { recipe, operands, .. }: Recorded,
     ) -> Option<Shortcut> {
+        // The function may have read the elements of any other array, as it does for an axis.
+        let is_operand = |array: &Object| operands.iter().any(|operand| array.is(operand));
+        self.arrays.iter().all(is_operand).then_some(())?;
         let source = |operand: Py<PyAny>| match self.arrays.iter().position(|it| it.is(&operand)) {
             Some(at) => Some(Source::Array(at)),
             None => is_atom(operand.bind(py)).then(|| Source::Number(operand)),
