@@ -131,7 +131,7 @@ def test_a_product_into_its_own_operand(fast_engine, rng):
     assert_same(ef.matmul(m, m, out=m), want)
 
 
-@pytest.mark.parametrize("order", "CFA")
+@pytest.mark.parametrize("order", "CFAf")
 def test_einsum_order(order, rng):
     x = whole_numbers(rng, (3, 3))
     for a, b in [(x, x), (x.T, x.T), (x, x.T)]:

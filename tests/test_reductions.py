@@ -47,7 +47,8 @@ def check(name, x, **options):
     expected = np.asarray(oracle(name)(x, **options))
     ulps = 0
     if expected.dtype.kind in "fc" and name.removeprefix("nan") not in PICKS:
-        wide = x.astype(np.result_type(x, float))
+        # NumPy adds columns row by row, so in `float` its own error could exceed the bound.
+        wide = x.astype(np.result_type(x, np.longdouble))
         expected = oracle(name)(wide, **options).astype(expected.dtype)
         count = x.size // max(expected.size, 1)
         ulps = 1 if x.dtype == "f2" else 8 + (count if "prod" in name else 4 * count**0.5)
@@ -216,6 +217,18 @@ def test_where_and_initial(name, rng):
             out = np.empty_like(want)
             assert getattr(ef, name)(x, out=out, **options) is out
             assert_same(out, got)
+
+
+@pytest.mark.parametrize("name", ["sum", "prod", "min", "max", "nansum", "nanmin"])
+@pytest.mark.parametrize("initial", [2.5, -1, np.inf])
+def test_initial_takes_the_dtype_of_a_wider_out(name, initial):
+    x = np.arange(1, 7, dtype="u1").reshape(2, 3)
+    for where in (True, x > 2):
+        got, want = (
+            getattr(it, name)(x, 0, out=np.empty(3), initial=initial, where=where)
+            for it in (ef, np)
+        )
+        assert_same(got, want)
 
 
 @pytest.mark.parametrize(

@@ -36,8 +36,12 @@ def reduce(
         if value is not None and name not in takers:
             raise TypeError(f"{name}() takes no `{keyword}`: only {', '.join(sorted(takers))} do")
     function, picks = _OPS[name], name.endswith(("min", "max"))
-    options = {"axis": axis, "keepdims": keepdims, "dtype": dtype, "ddof": ddof}
     own = described(stand_in(x))
+    if initial is not None and dtype is None and out is not None:
+        # As in NumPy, a wider `out` then holds an `initial` that the dtype of `x` could not.
+        wider = described(stand_in(out)).dtype
+        dtype = wider if np.can_cast(own.dtype, wider) else None
+    options = {"axis": axis, "keepdims": keepdims, "dtype": dtype, "ddof": ddof}
     kind = function(np.ones(1, own.dtype), dtype=dtype).dtype
     if initial is not None:
         initial = np.array(initial, kind).reshape(())[()]
@@ -64,6 +68,7 @@ def reduce(
 
 def einsum(args: tuple[Any, ...], out: Any, dtype: Any, order: Any, casting: Any) -> Any:
     """`einsum` with `order` or `casting`."""
+    order = order and order.upper()
     if order not in (None, "C", "F", "A", "K"):
         raise ValueError(f"einsum: `order` is 'C', 'F', 'A' or 'K', not {order!r}")
     is_lettered = not args or isinstance(args[0], str)
