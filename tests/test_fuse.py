@@ -101,6 +101,7 @@ def test_ordinary_code_is_one_batch(function, rng):
         (lambda x, y: x + y, 1 << 17),
         (np.maximum, 1 << 17),
         (lambda x, y: np.abs(x) * SCALE, 4096),
+        (lambda x, y: x.real.copy(), 4096),
         (lambda x, y: np.exp(x), 1024),
         (lambda x, y: 2 * x + 3 * y * y, 512),
         (lambda x, y: 2 * x + 3 * y * y - x * y, 64),
@@ -129,6 +130,7 @@ def test_calls_that_are_nearly_alike_keep_their_own_answers(rng):
         *(lambda a, b, n=n: (a * 1).clip(0, n) for n in (1, 1.0, 2, 2.5, True)),
         *(lambda a, b, n=n: a.astype("i1").clip(n, 3) for n in (0, 0.0, False)),
         *(lambda a, b, n=n: a.sum(n) for n in (0, 1, (0,), (0, 1), None, ())),
+        *(lambda a, b, n=n: a.sum((np.array(n),)) for n in (0, 1)),
         *(lambda a, b, n=n: a.max(0, keepdims=n) for n in (False, True)),
         *(lambda a, b, n=n: a.astype(n) for n in ("f4", "i4", np.float32, np.dtype("f8"), bool)),
         *(lambda a, b, n=n: a.copy(n) for n in "CFK"),
@@ -148,6 +150,31 @@ def test_calls_that_are_nearly_alike_keep_their_own_answers(rng):
                         type(theirs),
                         theirs.flags.f_contiguous,
                     )
+
+
+@pytest.mark.parametrize("dtype", ["?", "f2", "f8", ">i4", "U2"])
+@pytest.mark.parametrize("side", [9, 70])
+@pytest.mark.filterwarnings("ignore:.*fused nothing")
+def test_gathers(dtype, side, rng):
+    x = rng.integers(0, 9, (side, side + 1)).astype(dtype)
+    picks = rng.integers(-side, side, x.shape)
+    calls = [
+        *(lambda a, i, n=n: np.take(a, i, n) for n in (0, 1, -1, None)),
+        *(lambda a, i, n=n: np.take_along_axis(a, i, axis=n) for n in (0, -1)),
+        lambda a, i: a.T.take(i[0], axis=1),
+        lambda a, i: a[0].take(i.T),
+        lambda a, i: np.take(a, i * 3, mode="wrap"),
+        lambda a, i: np.take_along_axis(a.T, i.T, 0),
+        lambda a, i: np.take_along_axis(a[:1], i, 1),
+        lambda a, i: np.take_along_axis(a, i[:1], 1),
+    ]
+    for call in calls:
+        got, want = traced(call)(x, picks), call(x, picks)
+        assert (got.dtype, got.strides) == (want.dtype, want.strides)
+        assert np.array_equal(got, want)
+    for gather in (np.take, np.take_along_axis):
+        with pytest.raises(IndexError, match="out of bounds for axis 1 with size"):
+            traced(gather)(x, picks * 2, 1)
 
 
 @sizes

@@ -29,7 +29,9 @@ _QUICK_NAMES = """
 """
 _QUICK = {id(abs), *(id(getattr(np, name)) for name in _QUICK_NAMES.split())}
 #: These, like the other ufuncs, do work in proportion to their operands.
-_COSTLY_NAMES = "where clip round around sum min max all any argmin argmax count_nonzero"
+_COSTLY_NAMES = """
+    where clip round around sum min max all any argmin argmax count_nonzero take_along_axis
+"""
 _LINEAR = {id(getattr(np, name)) for name in _COSTLY_NAMES.split()}
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
 _WEIGHTLESS = (
@@ -80,6 +82,9 @@ def _weigh_code(function: FunctionType) -> int:
             value = (vars(np) if kind in _ATTRIBUTES else scope).get(step.argval)
             weight += _weigh(value)
             unknown_calls -= callable(value)
+        elif kind in _ATTRIBUTES and step.argval in ("real", "imag", "T", "copy"):
+            weight += 1
+            unknown_calls -= step.argval == "copy"
         elif kind in ("CALL", "CALL_KW"):
             unknown_calls += 1
         elif kind == "BINARY_OP":
