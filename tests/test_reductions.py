@@ -48,7 +48,7 @@ def check(name, x, **options):
     ulps = 0
     if expected.dtype.kind in "fc" and name.removeprefix("nan") not in PICKS:
         # NumPy adds columns row by row, so in `float` its own error could exceed the bound.
-        wide = x.astype(np.result_type(x, np.longdouble))
+        wide = x.astype(np.result_type(x, np.longdouble if name.endswith("sum") else float))
         expected = oracle(name)(wide, **options).astype(expected.dtype)
         count = x.size // max(expected.size, 1)
         ulps = 1 if x.dtype == "f2" else 8 + (count if "prod" in name else 4 * count**0.5)
