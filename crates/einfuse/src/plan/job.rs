@@ -182,6 +182,11 @@ impl Job {
         modes.iter().map(along).fold(1, usize::saturating_mul)
     }
 
+    /// The part of `modes` that one tile of `blocks` covers.
+    pub fn share(&self, blocks: &[usize], modes: impl IntoIterator<Item = Mode>) -> f64 {
+        modes.into_iter().map(|mode| blocks[mode] as f64 / self.extents[mode] as f64).product()
+    }
+
     /// The bytes of an operand's distinct elements.
     pub fn bytes(&self, operand: OperandId) -> usize {
         let Place { buffer, strides, .. } = &self.places[operand];

@@ -41,7 +41,7 @@ pub(crate) struct Limits {
     pub loops: usize,
     /// The fewest times that a long fold must run to be nested in a loop other than the root.
     pub nested_trips: f64,
-    /// The longest fold that may be nested so. Neither threads nor an interrupt can cut one short.
+    /// The longest fold that may be nested so. Threads cannot share one.
     pub nested_length: f64,
     /// From so many rows and columns, and so long a sum, a matrix library beats a fused loop.
     pub matrix_side: f64,

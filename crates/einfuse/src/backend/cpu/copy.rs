@@ -40,6 +40,20 @@ fn plain_copy(job: &Job) -> Option<[OperandId; 2]> {
         .then_some([from, to])
 }
 
+/// Those of `modes` along which a tile of `blocks` has several indices.
+fn dimensions(
+    job: &Job,
+    blocks: &[usize],
+    operands: [OperandId; 2],
+    modes: &[Mode],
+) -> Vec<Dimension> {
+    let [from, to] = operands.map(|operand| &job.places[operand].strides);
+    modes
+        .iter()
+        .filter_map(|&mode| Dimension::new(job, blocks, mode, from[mode], to[mode]))
+        .collect()
+}
+
 impl Copy {
     /// A small copy of whole runs, such as a piece of a join. A schedule would cost far more than
     /// it does. Any other job comes back.
@@ -58,10 +72,7 @@ impl Copy {
         if bytes > BRIEF_BYTES || (bytes > FEW_RUNS * run && run < LONG_RUN_BYTES) {
             return Err(job);
         }
-        let along = |&mode: &Mode| {
-            Dimension::new(&job, &job.extents, mode, strides(mode)[0], strides(mode)[1])
-        };
-        let transfer = Transfer::whole(run, rest.iter().filter_map(along).collect(), None);
+        let transfer = Transfer::whole(run, dimensions(&job, &job.extents, operands, rest), None);
         let (cycles, blocks) = (moving_cycles(2 * bytes), job.extents.clone());
         Ok(Self { job, cycles, operands, blocks, cut: Vec::new(), transfer })
     }
@@ -78,9 +89,7 @@ impl Copy {
             Traffic::Prefetched => Some(Far::Source),
             _ => None,
         };
-        let [strides, targets] = [from, to].map(|operand| &job.places[operand].strides);
-        let along = |&mode: &Mode| Dimension::new(job, &blocks, mode, strides[mode], targets[mode]);
-        let dimensions = job.modes[ROOT].iter().filter_map(along).collect();
+        let dimensions = dimensions(job, &blocks, [from, to], &job.modes[ROOT]);
         let transfer = Transfer::new(job.body.operands[to].dtype.size(), dimensions, far);
         let spares_staging = vectorized.staged(from).or(vectorized.staged(to)).is_some();
         let wins = match transfer.method {
@@ -91,7 +100,7 @@ impl Copy {
         let mut cut = job.modes[ROOT].clone();
         cut.retain(|&mode| blocks[mode] < job.extents[mode]);
         // The source's rows go on where they left off.
-        cut.sort_by_key(|&mode| strides[mode].unsigned_abs());
+        cut.sort_by_key(|&mode| job.places[from].strides[mode].unsigned_abs());
         let (operands, cycles) = ([from, to], *cycles);
         wins.then(|| Self { job: job.clone(), cycles, operands, blocks, cut, transfer })
     }

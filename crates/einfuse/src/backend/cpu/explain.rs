@@ -48,7 +48,7 @@ impl Method {
             Self::Deinterleave => ", deinterleaved a tile at a time",
             Self::Interleave => ", interleaved a tile at a time",
             Self::Whole => "",
-            Self::Swizzle(_) | Self::Gather | Self::Listed => ", gathered a tile at a time",
+            Self::Swizzle(_) | Self::Gather => ", gathered a tile at a time",
         }
     }
 }

@@ -90,8 +90,7 @@ impl Pass {
         // The kernel finds a staged operand in cache.
         let mut traffic: Vec<_> = schedule.routes.iter().map(|route| route.traffic).collect();
         staged.iter().for_each(|staged| traffic[staged.operand] = Traffic::Plain);
-        let shares = blocks.iter().zip(&job.extents).map(|(&block, &n)| block as f64 / n as f64);
-        let polls = schedule.cycles * shares.product::<f64>() > LONGEST_TILE_CYCLES;
+        let polls = schedule.cycles * job.share(blocks, 0..blocks.len()) > LONGEST_TILE_CYCLES;
         let spec = Spec { body: job.body.clone(), axes: spec_axes, loops, traffic, polls };
 
         let layout = spec.words();

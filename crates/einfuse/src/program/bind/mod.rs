@@ -60,7 +60,7 @@ impl<'a> Binder<'a> {
         Ok(())
     }
 
-    /// Plans the graph so far, and starts another .
+    /// Plans the graph so far, and starts another.
     fn finish(&mut self) -> Result<Stage> {
         let (graph, slots) = (std::mem::take(&mut self.graph), std::mem::take(&mut self.buffers));
         self.buffer_of = FxHashMap::default();

@@ -3,16 +3,20 @@
 use super::vectorize::{CHEAP_FOLD, Vectorized, cost};
 use crate::backend::cpu::nest::AxisKind;
 use crate::graph::Fold;
-use crate::plan::{Folded, Job, LoopId, ValueKind};
+use crate::plan::{Folded, Job, LoopId, ValueId, ValueKind};
 use crate::{DType, Kind};
 
 /// As many as NumPy's pairwise sum adds in a row.
 const PLAIN_LANE_TERMS: usize = 16;
 
+/// The job's only fold, if it is a product in which each side has modes of its own.
+pub(super) fn matrix_product(job: &Job) -> Option<ValueId> {
+    job.matrices().filter(|(_, matrices)| !matrices.own[0].is_empty()).map(|(fold, _)| fold)
+}
+
 /// A matrix product has BLAS's accuracy, and needs its registers for more sums at once.
 pub(super) fn relax_product(job: &mut Job) {
-    if let Some((fold, matrices)) = job.matrices()
-        && !matrices.own[0].is_empty()
+    if let Some(fold) = matrix_product(job)
         && let ValueKind::Fold(reducer, ..) = &mut job.body.values[fold].kind
     {
         reducer.long = false;

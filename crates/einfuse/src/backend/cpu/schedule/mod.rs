@@ -76,23 +76,26 @@ pub(super) fn schedule(
     folds::simplify(&mut job, &vectorized);
     let cycles = vectorized.cycles.max(moving_cycles(job.total_bytes()));
     let whole = Tiling::new(&job, &vectorized, None, usize::MAX, cycles);
-    let divided = job.divisible_loop().filter(|&within| {
+    let divided = job.divisible_loop().map(|within| {
+        (within, columns::slab(&job, &vectorized, within), folds::settles(&job, within))
+    });
+    let divided = divided.filter(|&(within, slab, stops_early)| {
         let long = job.trips(within) > SHORT_FOLD;
         let starved = cycles > 2.0 * THREADED_CYCLES && whole.count(ROOT) < 4;
         !whole.fits_scratch()
             || (long || job.innermost_trips(within) > LONG_NEST)
                 && (starved || whole.cycles() > LONGEST_TILE_CYCLES)
-            || long && columns::slab(&job, &vectorized, within).is_some()
-            || folds::settles(&job, within) && job.trips(within) > 1 << 16
+            || long && slab.is_some()
+            || stops_early && job.trips(within) > 1 << 16
     });
-    let Some(within) = divided else {
+    let Some((within, slab, stops_early)) = divided else {
         // Tiles serve threads and scratch memory, and a brief job may need neither.
         let in_one_go = cycles < THREADED_CYCLES && job.modes[ROOT].len() == 1 && !whole.stages();
         let routes = routes(&job, &vectorized, &whole, job.total_bytes());
         let blocks = if in_one_go { job.extents.clone() } else { whole.blocks };
         return Ok(vec![Schedule { job, vectorized, blocks, routes, division: None, cycles }]);
     };
-    let rows = columns::slab(&job, &vectorized, within).unwrap_or(usize::MAX);
+    let rows = slab.unwrap_or(usize::MAX);
     let tiling = Tiling::new(&job, &vectorized, Some(within), rows, cycles);
     let kept: Vec<Mode> = vectorized.loops[ROOT].iter().flat_map(|run| run.modes.clone()).collect();
     // More parts than this would make the states a noticeable share of the traffic.
@@ -100,12 +103,7 @@ pub(super) fn schedule(
     let parts = (TASKS / tiling.count(ROOT)).min(tiling.count(within)).min(worthwhile).max(1);
     // A power of two divides evenly among the usual counts of threads.
     let parts = 1 << parts.ilog2();
-    let division = Division {
-        within,
-        parts,
-        first_state: job.places.len(),
-        stops_early: folds::settles(&job, within),
-    };
+    let division = Division { within, parts, first_state: job.places.len(), stops_early };
     let (mut routes, blocks) =
         (routes(&job, &vectorized, &tiling, job.total_bytes()), tiling.blocks);
     let (partial, last) = job.divide(within, &kept, parts, layouts)?;

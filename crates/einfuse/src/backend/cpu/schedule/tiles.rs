@@ -123,8 +123,7 @@ impl<'a> Tiling<'a> {
 
     /// The part of the job that one tile is.
     fn share(&self) -> f64 {
-        let share = |&mode: &Mode| self.blocks[mode] as f64 / self.job.extents[mode] as f64;
-        self.free.iter().map(share).product()
+        self.job.share(&self.blocks, self.free.iter().copied())
     }
 
     pub fn count(&self, id: LoopId) -> usize {

@@ -1,16 +1,17 @@
 //! Picks the modes that fill the vectors, and those that are unrolled, by a rough count of cycles.
 
-use super::PAGE;
 use super::reach::Reach;
 use super::traffic::FROM_MEMORY_BYTES;
-use crate::backend::cpu::kernel::vector_bytes;
+use super::{PAGE, folds};
+use crate::backend::cpu::kernel::{compiles, vector_bytes};
 use crate::backend::cpu::nest::AxisKind;
 use crate::graph::Fold;
 use crate::plan::{Folded, Job, LoopId, Mode, OperandId, ROOT, Reducer, ValueKind};
 use crate::{Engine, Kind};
 
-/// The cycles of an instruction: compiled, and interpreted.
-const INSTRUCTION: [f64; 2] = [0.4, 5.0];
+/// The cycles of an instruction.
+const COMPILED: f64 = 0.4;
+const INTERPRETED: f64 = 5.0;
 /// The interpreter's cycles to start on an instruction.
 const DISPATCH: f64 = 15.0;
 /// The cycles to enter and leave a loop.
@@ -51,6 +52,7 @@ impl Vectorized {
             job,
             lanes,
             vector_bytes,
+            compiles: compiles(engine),
             costs: (0..job.modes.len()).map(|id| cost(job, id)).collect(),
         };
         let (cycles, groups) = model.best(ROOT, 1.0);
@@ -129,6 +131,7 @@ pub(super) struct Model<'a> {
     pub job: &'a Job,
     pub lanes: usize,
     pub vector_bytes: usize,
+    compiles: bool,
     costs: Vec<f64>,
 }
 
@@ -152,9 +155,8 @@ impl Model<'_> {
     /// The least cycles for a loop that is entered `entries` times, and the vector runs for that.
     fn best(&self, id: LoopId, entries: f64) -> (f64, Vec<(LoopId, Vec<Mode>, Reach)>) {
         let trips = entries * self.count(&self.job.modes[id]);
-        let interprets = self.vector_bytes > 64;
         let (each, dispatch) =
-            (INSTRUCTION[usize::from(interprets)], if interprets { DISPATCH } else { 0.0 });
+            if self.compiles { (COMPILED, 0.0) } else { (INTERPRETED, DISPATCH) };
         let mut best = (trips * (self.costs[id] * (each + dispatch) + 1.0), Vec::new());
         for (cycles, groups) in self.children(id).map(|child| self.best(child, trips)) {
             best.0 += cycles;
@@ -227,7 +229,7 @@ impl Model<'_> {
         let is_short = loops[within].first().is_some_and(|run| run.kind == AxisKind::Vector)
             && job.trips(within) <= SHORT_ROW * self.lanes
             && job.total_bytes() < FROM_MEMORY_BYTES / 2
-            && self.vector_bytes <= 64;
+            && self.compiles;
         let candidates = loops[ROOT]
             .iter()
             .enumerate()
@@ -264,14 +266,7 @@ impl Model<'_> {
         // Unrolling pays where it removes a whole inner loop, or lets iterations share a fold's work.
         let longest = match (self.children(id).next(), loops[id].is_empty()) {
             // A loop keeps more of a matrix product's sums going at once.
-            (None, true)
-                if self
-                    .job
-                    .matrices()
-                    .is_some_and(|(_, it)| !it.own[0].is_empty() && id != ROOT) =>
-            {
-                6
-            }
+            (None, true) if id != ROOT && folds::matrix_product(self.job).is_some() => 6,
             (None, true) if id != ROOT => 16,
             _ if self.job.modes.len() > 1 => 4,
             _ => 0,

@@ -62,8 +62,6 @@ pub(super) enum Method {
     Swizzle(Swizzle),
     /// An element at a time.
     Gather,
-    /// As `Gather`, for modes too short to make a plane: a table says where each row goes too.
-    Listed,
 }
 
 /// The side of a copy that is not in cache, and so is prefetched.
@@ -88,7 +86,7 @@ pub(super) struct Transfer {
     column_starts: Vec<isize>,
     /// The spacing of the rows at the source, if it is even.
     row_step: Option<isize>,
-    /// For [`Method::Listed`], where each row lies in a column.
+    /// Where each row lies in a column, if modes too short to make a plane are listed as rows.
     row_targets: Vec<isize>,
     /// The spacing within a row, and within a column.
     from_step: isize,
@@ -193,7 +191,7 @@ impl Transfer {
         rows.sort_by_key(|d| d.to.unsigned_abs());
         let row_targets = starts(&rows, |d| d.to);
         let columns = all.drain(..all.len().min(1)).collect();
-        Self { method: Method::Listed, row_targets, ..Self::planes(unit, all, rows, columns, far) }
+        Self { row_targets, ..Self::planes(unit, all, rows, columns, far) }
     }
 
     fn planes(
@@ -226,7 +224,7 @@ impl Transfer {
     /// before the next is written.
     pub fn crowds_sets(&self) -> bool {
         let crowded = self.column_starts.iter().filter(|&start| start % CROWDED_PITCH == 0);
-        self.method != Method::Listed && crowded.count() > (self.column_starts.len() / 2).max(32)
+        self.row_targets.is_empty() && crowded.count() > (self.column_starts.len() / 2).max(32)
     }
 
     fn plane_units(&self) -> usize {

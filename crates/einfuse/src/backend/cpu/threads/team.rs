@@ -133,6 +133,7 @@ impl Team {
         }
         // SAFETY: no helper is present.
         let failure = unsafe { &mut *self.failure.get() };
+        // A needless write would take the cache line from the helpers.
         failure.is_some().then(|| failure.take())?
     }
 }
